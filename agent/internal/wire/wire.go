@@ -1,0 +1,145 @@
+// Package wire is the protocol between scalwsd and an app's proxy.
+//
+// The proxy dials the agent's control socket, so collecting stats never
+// activates a proxy. Each side sends one JSON object a line: the agent sends
+// Orders, the proxy sends Reports. A proxy outlives agent upgrades, so fields
+// are only ever added, and both sides ignore those they do not know.
+package wire
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Version changes only when old and new peers can no longer talk.
+const Version = 1
+
+// The files in an app's control directory, which only the agent may write.
+const (
+	PlanFile   = "plan.json"
+	SocketFile = "agent.sock"
+)
+
+// An Order carries a new plan, or none. The proxy answers each with a Report.
+type Order struct {
+	Plan *Plan `json:"plan,omitempty"`
+	// Poll is echoed in the answer, which tells it from an unprompted Report.
+	Poll uint64 `json:"poll,omitempty"`
+}
+
+// A Plan is all that a proxy knows of its app. The agent writes it to PlanFile
+// before sending it, so a proxy that restarts finds its last rotation.
+type Plan struct {
+	Version int    `json:"version"`
+	Seq     uint64 `json:"seq"`
+	App     string `json:"app"`
+
+	TrustedProxies  []netip.Prefix `json:"trusted_proxies,omitempty"`
+	QueueSize       int            `json:"queue_size"`
+	QueueTimeout    time.Duration  `json:"queue_timeout"`
+	ResponseTimeout time.Duration  `json:"response_timeout"`
+	// StopTimeout bounds how long the proxy finishes requests after SIGTERM.
+	StopTimeout time.Duration `json:"stop_timeout"`
+
+	Slots []Slot `json:"slots"`
+}
+
+// Role is what the proxy may do with a slot.
+type Role string
+
+const (
+	// Probe slots get readiness probes and no requests.
+	Probe Role = "probe"
+	// Serve slots are the rotation. They get requests while they are healthy.
+	Serve Role = "serve"
+	// Drain slots finish what they have, and keep no idle connection.
+	Drain Role = "drain"
+)
+
+// A Slot is one worker as the proxy sees it.
+type Slot struct {
+	// Name is REVISION@N.
+	Name string `json:"name"`
+	// Number is N. The lowest wins a tie.
+	Number int `json:"number"`
+	// Epoch changes when a new process takes the slot, which voids all that
+	// was learnt of the last one.
+	Epoch uint64 `json:"epoch"`
+	Role  Role   `json:"role"`
+
+	Network string `json:"network"` // "unix" or "tcp"
+	Address string `json:"address"`
+	// ReadyPath must answer below 400. Without one, any answer to GET / below 500 will do.
+	ReadyPath string `json:"ready_path,omitempty"`
+	ReadyHost string `json:"ready_host,omitempty"`
+	// MaxConcurrency is 0 for no cap.
+	MaxConcurrency int `json:"max_concurrency,omitempty"`
+}
+
+// Health is what the probes of a slot found.
+type Health string
+
+const (
+	// Unready slots have not passed a probe yet, refuse connections, or fail ReadyPath.
+	Unready Health = "unready"
+	Healthy Health = "healthy"
+	// Hung slots were healthy once, and then let several probes in a row time out.
+	Hung Health = "hung"
+)
+
+// A Report is the proxy's whole state. It is sent on connecting, in answer to
+// an Order, and unprompted when a slot's health changes or a drain ends.
+type Report struct {
+	Version int `json:"version"`
+	// Incarnation is random for each proxy process. Counters start at zero with it.
+	Incarnation string `json:"incarnation"`
+	// Plan is the Seq of the plan in force.
+	Plan uint64 `json:"plan"`
+	Poll uint64 `json:"poll,omitempty"`
+
+	Counters Counters     `json:"counters"`
+	InFlight int          `json:"in_flight"`
+	Queued   int          `json:"queued"`
+	Streams  int          `json:"streams"`
+	Slots    []SlotReport `json:"slots"`
+}
+
+// A SlotReport describes one slot of the plan in force.
+type SlotReport struct {
+	Name   string `json:"name"`
+	Epoch  uint64 `json:"epoch"`
+	Health Health `json:"health"`
+	// Detail says why the last probe failed, such as "GET /healthz answered 500".
+	Detail string `json:"detail,omitempty"`
+	// Active counts the requests and streams that the slot holds now.
+	Active int `json:"active"`
+	// Requests counts those given to the slot in this epoch.
+	Requests uint64 `json:"requests"`
+}
+
+// Counters only grow within an incarnation. Probes count in none of them.
+type Counters struct {
+	// Uptime is the proxy's monotonic clock, against which the integrals are exact.
+	Uptime time.Duration `json:"uptime"`
+
+	Requests uint64 `json:"requests"`
+	Answers  uint64 `json:"answers"`
+	// Errors are 5xx answers, the proxy's own included.
+	Errors uint64 `json:"errors"`
+	// Rejected are requests that found the queue full, or timed out in it.
+	Rejected uint64 `json:"rejected"`
+	// Latency runs from arrival to response headers.
+	Latency Histogram `json:"latency,omitempty"`
+
+	// Integrals of the three gauges, in request-microseconds.
+	InFlightMicros uint64 `json:"in_flight_us"`
+	QueuedMicros   uint64 `json:"queued_us"`
+	StreamMicros   uint64 `json:"stream_us"`
+
+	// Served requests occupied a worker for ServiceMicros in all.
+	Served        uint64 `json:"served"`
+	ServiceMicros uint64 `json:"service_us"`
+
+	CacheHits    uint64 `json:"cache_hits"`
+	CacheLookups uint64 `json:"cache_lookups"`
+}
