@@ -1,0 +1,60 @@
+package policy
+
+import "time"
+
+// Mode says what becomes of decisions.
+type Mode string
+
+// The modes. Any other value acts as Recommend.
+const (
+	Off       Mode = "off"       // no decisions
+	Recommend Mode = "recommend" // recorded, never applied
+	Auto      Mode = "auto"      // applied
+)
+
+// RollbackScope says which changes are undone when they make an app worse.
+type RollbackScope string
+
+// The rollback scopes.
+const (
+	RollbackAll       RollbackScope = "all"
+	RollbackScaleDown RollbackScope = "scale-down"
+	RollbackOff       RollbackScope = "off"
+)
+
+// MemoryGauge says which reading of the tenant's memory can forbid growth.
+type MemoryGauge string
+
+// The memory gauges.
+const (
+	MemoryCurrent    MemoryGauge = "current"
+	MemoryWorkingSet MemoryGauge = "working-set"
+)
+
+// Config is one app's scaling settings. It may change between windows.
+type Config struct {
+	Mode     Mode
+	Min, Max int
+	// TargetConcurrency is the requests in flight that make one worker fully
+	// utilised. It must be positive.
+	TargetConcurrency int
+	// Interval is the length of a window. It must be positive.
+	Interval time.Duration
+	// Policy is nil for an app that gets advisories only.
+	Policy Policy
+	// Rules are used as given: start from Policy.DefaultRules.
+	Rules Rules
+}
+
+// Rules are the engine's settings, which apply under every policy.
+type Rules struct {
+	// UpWindows and DownWindows are the streaks that make a rule fire.
+	UpWindows, DownWindows int
+	// UpCooldown and DownCooldown are the least time between two firings of a rule.
+	UpCooldown, DownCooldown time.Duration
+	Rollback                 RollbackScope
+	Memory                   MemoryGauge
+}
+
+// floor is where rules stop: only the idle timeout may take an app to zero.
+func (c *Config) floor() int { return max(c.Min, 1) }

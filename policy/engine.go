@@ -1,0 +1,146 @@
+package policy
+
+import "fmt"
+
+// Decide takes one window and returns the next state and what to record, in
+// order. At most one of the decisions changes the target. A snapshot whose time
+// does not advance is ignored. A window that records nothing allocates nothing.
+func Decide(cfg Config, prev State, s Snapshot) (State, []Decision) {
+	w := newWindow(cfg, prev, s)
+	if !w.s.Time.After(prev.Time) {
+		return prev, nil
+	}
+	w.st.Time, w.st.ChangedTo = w.s.Time, 0
+	if w.suspended() {
+		w.st.resetAllStreaks()
+		w.st.Pending, w.st.Failing = Comparison{}, false
+		return w.st, nil
+	}
+	gap := !prev.Time.IsZero() && w.s.Time.Sub(prev.Time) > cfg.Interval+cfg.Interval/2
+	if gap {
+		w.st.resetAllStreaks()
+	}
+	w.advise()
+	if rolledBack := w.compare(gap); !rolledBack {
+		w.applyRules()
+	}
+	return w.st, w.decisions
+}
+
+// window is the working copy of one call to Decide or Explain.
+type window struct {
+	cfg       Config
+	st        State
+	s         Snapshot
+	decisions []Decision
+}
+
+func newWindow(cfg Config, st State, s Snapshot) window {
+	// UTC also drops the monotonic reading, which a saved state or a replay
+	// would not have.
+	s.Time = s.Time.UTC()
+	return window{cfg: cfg, st: st, s: s}
+}
+
+func (w *window) suspended() bool { return w.cfg.Mode == Off || w.s.Paused }
+
+func (w *window) record(rule string, event Event, target int, reason string) {
+	d := Decision{Rule: rule, Event: event, Old: w.s.Target, New: target, Reason: reason}
+	if d.Changes() {
+		w.st.ChangedTo = target
+	}
+	w.decisions = append(w.decisions, d)
+}
+
+func (w *window) applyRules() {
+	by := w.wish()
+	if by == 0 {
+		w.st.resetRuleStreaks()
+		return
+	}
+	r := ruleFor(by)
+	w.st.of(r.opposite()).resetStreak()
+	state := w.st.of(r)
+	state.Streak++
+
+	closed := w.closedGates(r)
+	switch first := closed.first(); {
+	case closed == 0:
+		w.fire(r, w.bounded(by))
+	case first&blockingGates != 0 && !state.Blocked:
+		state.Blocked = true
+		w.record(string(r), Blocked, w.s.Target, w.streakReason(r)+" "+w.describe(first, r))
+	}
+}
+
+// wish is how far the policy would move the target, or 0 if this window counts
+// for no rule.
+func (w *window) wish() int {
+	if w.cfg.Policy == nil || w.s.Ready <= 0 {
+		return 0
+	}
+	wish, err := w.evaluate(false)
+	wasFailing := w.st.Failing
+	w.st.Failing = err != nil
+	if err == nil {
+		return wish.By
+	}
+	if !wasFailing {
+		w.record(w.cfg.Policy.Name(), Failed, w.s.Target, w.failureReason(err))
+	}
+	return 0
+}
+
+func (w *window) evaluate(wantReason bool) (Wish, error) {
+	wish, err := w.cfg.Policy.Evaluate(Input{
+		Snapshot:          w.s,
+		Load:              w.s.Utilisation(w.cfg.TargetConcurrency),
+		Demand:            w.s.InFlight / float64(max(w.cfg.TargetConcurrency, 1)),
+		Current:           w.s.Target,
+		Min:               w.cfg.floor(),
+		Max:               w.cfg.Max,
+		TargetConcurrency: w.cfg.TargetConcurrency,
+		WantReason:        wantReason,
+	})
+	if wantReason && wish.Reason == "" {
+		wish.Reason = fmt.Sprintf("policy %s wishes for a change of %+d", w.cfg.Policy.Name(), wish.By)
+	}
+	return wish, err
+}
+
+// bounded is the target after a wish. It trims the step, not the sum, which a
+// huge wish would overflow.
+func (w *window) bounded(by int) int {
+	if by > 0 {
+		return w.s.Target + min(by, w.cfg.Max-w.s.Target)
+	}
+	return w.s.Target + max(by, w.cfg.floor()-w.s.Target)
+}
+
+func (w *window) fire(r rule, target int) {
+	if w.st.Pending.open() {
+		w.conclude("the target changed again first")
+	}
+	event := Recommended
+	if w.cfg.Mode == Auto {
+		event = Applied
+		w.st.Pending = Comparison{
+			Old: w.s.Target, New: target,
+			Requests: w.s.Requests, ErrorRatio: w.s.ErrorRatio, P95Ms: w.s.P95Ms,
+		}
+	}
+	w.record(string(r), event, target, w.streakReason(r))
+	state := w.st.of(r)
+	state.resetStreak()
+	state.FiredAt = w.s.Time
+}
+
+func (w *window) streakReason(r rule) string {
+	wish, _ := w.evaluate(true) // It has just succeeded on this input.
+	return sentence(fmt.Sprintf("%s; %s has counted %s in a row",
+		clause(wish.Reason), r, count(w.st.of(r).Streak, "window")))
+}
+
+func (w *window) failureReason(err error) string {
+	return sentence(fmt.Sprintf("policy %s failed, so the target stays at %d: %v", w.cfg.Policy.Name(), w.s.Target, err))
+}

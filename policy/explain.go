@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"fmt"
+	"time"
+)
+
+// Explain says, in sentences, what holds the target where it is, what happens
+// next and which settings change that. Pass the last snapshot and the state that
+// Decide returned for it. Times to come are counted from that snapshot.
+func Explain(cfg Config, st State, last Snapshot) []string {
+	w := newWindow(cfg, st, last)
+	if why := w.whyNoRules(); why != "" {
+		return []string{why}
+	}
+	lines := w.explainWish()
+	if c := st.Pending; c.open() {
+		lines = append(lines, w.explainPending(c))
+	}
+	if cfg.Mode != Auto {
+		lines = append(lines, "Changes are only recommended; workers.autoscale: auto applies them.")
+	}
+	return lines
+}
+
+func (w *window) whyNoRules() string {
+	switch {
+	case w.cfg.Mode == Off:
+		return "No decisions are made, because workers.autoscale is off."
+	case w.s.Paused:
+		return "No decisions are made while the app is paused; resume it to go on."
+	case w.cfg.Policy == nil:
+		return "No policy moves this target; the app gets advisories only."
+	case w.s.Time.IsZero():
+		return fmt.Sprintf("No window has ended yet; each lasts %s (server.optimizer.interval).", duration(w.cfg.Interval))
+	case w.s.Ready <= 0 && w.s.Target <= 0:
+		return "The app has no workers, so no rule counts; a request wakes a sleeping app."
+	case w.s.Ready <= 0:
+		return fmt.Sprintf("No worker is ready, of a target of %d; no rule counts until one is.", w.s.Target)
+	}
+	return ""
+}
+
+func (w *window) explainWish() []string {
+	wish, err := w.evaluate(true)
+	if err != nil {
+		return []string{w.failureReason(err)}
+	}
+	lines := []string{sentence(wish.Reason)}
+	if to := w.st.ChangedTo; to != 0 && to != w.s.Target {
+		lines = append(lines, fmt.Sprintf("The last window changed the target from %d to %d.", w.s.Target, to))
+		w.s.Target = to
+	}
+	if wish.By != 0 {
+		return append(lines, w.explainRule(wish.By)...)
+	}
+	lines = append(lines, fmt.Sprintf("The target stays at %d while that lasts.", w.s.Target))
+	for _, r := range []rule{scaleUp, scaleDown} {
+		lines = append(lines, w.describeAll(w.closedGates(r)&gateSuppression, r)...)
+	}
+	return lines
+}
+
+func (w *window) explainRule(by int) []string {
+	r := ruleFor(by)
+	closed := w.closedGates(r)
+	// At a bound the streak and cooldown lead nowhere, and would only mislead.
+	if closed&(gateMax|gateMin) != 0 {
+		return w.describeAll(closed&^(gateStreak|gateCooldown|gateReady), r)
+	}
+	lines := w.describeAll(closed, r)
+	if closed&^timedGates != 0 {
+		return lines
+	}
+	verb := "recommends"
+	if w.cfg.Mode == Auto {
+		verb = "sets"
+	}
+	return append(lines, fmt.Sprintf("If this load lasts, %s %s a target of %d %s.",
+		r, verb, w.bounded(by), w.after(w.untilOpen(r))))
+}
+
+func (w *window) describeAll(closed gates, r rule) []string {
+	var lines []string
+	for ; closed != 0; closed &^= closed.first() {
+		lines = append(lines, w.describe(closed.first(), r))
+	}
+	return lines
+}
+
+// untilOpen is the time to the first window in which all timed gates are open.
+func (w *window) untilOpen(r rule) time.Duration {
+	interval := max(w.cfg.Interval, 1)
+	wait := max(w.cooldownLeft(r), w.suppressionLeft(r), time.Duration(w.windowsLeft(r))*interval, interval)
+	return (wait + interval - 1) / interval * interval
+}
+
+func (w *window) explainPending(c Comparison) string {
+	text := fmt.Sprintf("The change from %d to %d is compared with the window before it %s",
+		c.Old, c.New, w.after(time.Duration(comparedWindow-c.Windows)*w.cfg.Interval))
+	if w.cfg.Mode == Auto && w.cfg.Rules.rollsBack(c.rule()) {
+		text += ", and undone if errors or p95 got worse (scaling.rollback)"
+	}
+	return text + "."
+}

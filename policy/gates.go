@@ -1,0 +1,140 @@
+package policy
+
+import (
+	"fmt"
+	"time"
+)
+
+// growthLimit is the share of the tenant's memory at which growth stops.
+const growthLimit = 0.85
+
+// gates is a set of conditions that keep a rule from firing.
+type gates uint
+
+// The order is the order of precedence: the first closed gate is the one named.
+const (
+	gateStreak gates = 1 << iota
+	gateCooldown
+	gateSuppression
+	gateMax
+	gateMemory
+	gateMin
+	gateReady
+
+	// blockingGates earn a blocked entry. The rest are ordinary waiting or rest.
+	blockingGates = gateSuppression | gateMax | gateMemory
+	// timedGates open by themselves if load stays as it is.
+	timedGates = gateStreak | gateCooldown | gateSuppression
+)
+
+func (g gates) first() gates { return g & -g }
+
+func (g gates) when(closed bool) gates {
+	if closed {
+		return g
+	}
+	return 0
+}
+
+// closedGates is the one statement of when a rule may fire, for Decide and
+// Explain alike.
+func (w *window) closedGates(r rule) gates {
+	closed := gateStreak.when(w.windowsLeft(r) > 0) |
+		gateCooldown.when(w.cooldownLeft(r) > 0) |
+		gateSuppression.when(w.suppressionLeft(r) > 0)
+	if r == scaleDown {
+		return closed | gateMin.when(w.s.Target <= w.cfg.floor())
+	}
+	return closed |
+		gateMax.when(w.s.Target >= w.cfg.Max) |
+		gateMemory.when(!w.memoryHasRoom()) |
+		gateReady.when(w.s.Ready < w.s.Target)
+}
+
+func (w *window) windowsLeft(r rule) int {
+	return w.cfg.Rules.windows(r) - w.st.of(r).Streak
+}
+
+func (w *window) cooldownLeft(r rule) time.Duration {
+	firedAt := w.st.of(r).FiredAt
+	if firedAt.IsZero() {
+		return 0
+	}
+	return w.cfg.Rules.cooldown(r) - w.s.Time.Sub(firedAt)
+}
+
+func (w *window) suppressionLeft(r rule) time.Duration {
+	until := w.st.of(r).SuppressedUntil
+	if !until.After(w.s.Time) {
+		return 0
+	}
+	return until.Sub(w.s.Time)
+}
+
+func (w *window) memoryHasRoom() bool {
+	if w.s.MemoryUnknown {
+		return false
+	}
+	used := w.s.MemoryPressure
+	if w.gaugesWorkingSet() {
+		used = w.s.MemoryWorkingSet
+	}
+	return used == nil || round(*used) < growthLimit
+}
+
+// gaugesWorkingSet is false for a snapshot without a working set: its memory
+// pressure, an upper bound, then stands in, so that unknown is not zero.
+func (w *window) gaugesWorkingSet() bool {
+	return w.cfg.Rules.Memory == MemoryWorkingSet && w.s.MemoryWorkingSet != nil
+}
+
+// describe says why one gate is closed, and which setting opens it.
+func (w *window) describe(g gates, r rule) string {
+	switch g {
+	case gateStreak:
+		return fmt.Sprintf("The streak of %s is %d of %s (%s).",
+			r, w.st.of(r).Streak, count(w.cfg.Rules.windows(r), "window"), r.setting("windows"))
+	case gateCooldown:
+		return fmt.Sprintf("The cooldown of %s ends %s (%s is %s).",
+			r, w.after(w.cooldownLeft(r)), r.setting("cooldown"), duration(w.cfg.Rules.cooldown(r)))
+	case gateSuppression:
+		return fmt.Sprintf("After a rollback, %s is suppressed; that ends %s. %s",
+			r, w.after(w.suppressionLeft(r)), rollbackHint(r))
+	case gateMax:
+		return fmt.Sprintf("The target is %d and workers.max is %d; raise it to allow more.", w.s.Target, w.cfg.Max)
+	case gateMemory:
+		return w.describeMemory()
+	case gateMin:
+		if w.cfg.Min < 1 {
+			return "Rules stop at 1 worker; only workers.idle_timeout takes the app to 0."
+		}
+		return fmt.Sprintf("The target is %d and workers.min is %d; lower it to allow fewer.", w.s.Target, w.cfg.Min)
+	default:
+		return fmt.Sprintf("Growth waits until all %s are ready; so far %d (workers.start_timeout bounds each start).",
+			count(w.s.Target, "worker"), w.s.Ready)
+	}
+}
+
+func (w *window) describeMemory() string {
+	if w.s.MemoryUnknown {
+		return "The tenant's memory could not be read, which forbids growth."
+	}
+	if w.gaugesWorkingSet() {
+		return fmt.Sprintf("The tenant's memory working set is %s of its limit and growth needs less than %g; raise limits.memory.",
+			ratio(*w.s.MemoryWorkingSet), growthLimit)
+	}
+	text := fmt.Sprintf("The tenant's memory pressure is %s and growth needs less than %g; raise limits.memory",
+		ratio(*w.s.MemoryPressure), growthLimit)
+	if w.cfg.Rules.Memory == MemoryWorkingSet {
+		return text + "."
+	}
+	text += ". With scaling.memory: current, file cache counts; scaling.memory: working-set leaves inactive cache out"
+	if w.s.MemoryWorkingSet != nil {
+		text += ", and reads " + ratio(*w.s.MemoryWorkingSet)
+	}
+	return text + "."
+}
+
+func (w *window) after(d time.Duration) string {
+	return fmt.Sprintf("in %s, at %s", duration(d), w.s.Time.Add(d).Format("15:04:05 MST"))
+}

@@ -1,0 +1,65 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// Snapshot is one app's telemetry over one window.
+type Snapshot struct {
+	// Time is the window's end. Cooldowns are compared exactly, so give the
+	// scheduled end, not a clock reading that may be a millisecond short.
+	Time time.Time `json:"time"`
+	// App is "tenant/app".
+	App string `json:"app"`
+
+	// Requests counts arrivals; Rejected, those that the queue refused.
+	Requests int `json:"requests"`
+	Rejected int `json:"rejected"`
+	// ErrorRatio is 5xx answers, the proxy's own included, over answers.
+	ErrorRatio float64 `json:"error_ratio"`
+
+	// The percentiles run from arrival to response headers.
+	P50Ms float64 `json:"p50_ms"`
+	P95Ms float64 `json:"p95_ms"`
+	P99Ms float64 `json:"p99_ms"`
+
+	// These three are averages over the window. InFlight includes Queued.
+	InFlight float64 `json:"in_flight"`
+	Queued   float64 `json:"queued"`
+	Streams  float64 `json:"streams"`
+	// ServiceMs is the mean time that a request occupies a worker.
+	ServiceMs float64 `json:"service_ms"`
+
+	Ready  int `json:"ready"`
+	Target int `json:"target"`
+
+	// MemoryPressure is the tenant's memory.current over memory.max, and
+	// MemoryWorkingSet the same without inactive file cache. Both are nil
+	// with no enforced limit.
+	MemoryPressure   *float64 `json:"memory_pressure"`
+	MemoryWorkingSet *float64 `json:"memory_working_set"`
+	// MemoryUnknown marks a failed read, which forbids growth.
+	MemoryUnknown bool `json:"memory_unknown,omitempty"`
+
+	// CacheHitRatio is nil when no answer reported a cache status.
+	CacheHitRatio *float64 `json:"cache_hit_ratio"`
+
+	// Paused makes the engine treat this window as it does in mode Off.
+	Paused bool `json:"paused,omitempty"`
+}
+
+// Utilisation is in-flight requests over what the ready workers are meant to
+// carry, rounded to nine decimals. It is 0 when no worker is ready.
+func (s Snapshot) Utilisation(targetConcurrency int) float64 {
+	if s.Ready <= 0 || targetConcurrency <= 0 {
+		return 0
+	}
+	return round(s.InFlight / (float64(s.Ready) * float64(targetConcurrency)))
+}
+
+// round keeps nine decimals, so that floating-point error cannot move a value
+// across a threshold: unrounded, 0.14 - 0.09 is more than 0.05.
+func round(x float64) float64 {
+	return math.Round(x*1e9) / 1e9
+}
