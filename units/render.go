@@ -1,0 +1,211 @@
+package units
+
+import (
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxCPUPercent = 1_000_000
+
+	// proxyStopMargin lets a proxy end its own drain before systemd kills it.
+	proxyStopMargin = 5 * time.Second
+)
+
+var stopSignals = []string{"SIGTERM", "SIGINT", "SIGQUIT", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGWINCH", "SIGKILL"}
+
+// Slice is a tenant's slice. A zero limit, or nil for swap, is no limit.
+type Slice struct {
+	Tenant            string
+	MemoryBytes       uint64
+	SwapBytes         *uint64
+	CPUPercent, Tasks int
+}
+
+// Render returns the slice's unit file.
+func (s Slice) Render() (File, error) {
+	var b builder
+	b.check(checkName("tenant", s.Tenant), s.checkLimits())
+	b.section("Unit")
+	b.set("Description", "scalws tenant "+s.Tenant)
+	b.section("Slice")
+	b.set("MemoryAccounting", "yes")
+	b.set("CPUAccounting", "yes")
+	b.set("TasksAccounting", "yes")
+	if s.MemoryBytes > 0 {
+		b.set("MemoryMax", s.MemoryBytes)
+	}
+	if s.SwapBytes != nil {
+		b.set("MemorySwapMax", *s.SwapBytes)
+	}
+	if s.CPUPercent > 0 {
+		b.set("CPUQuota", fmt.Sprintf("%d%%", s.CPUPercent))
+	}
+	if s.Tasks > 0 {
+		b.set("TasksMax", s.Tasks)
+	}
+	return b.file(SliceName(s.Tenant))
+}
+
+// systemd ignores a limit that is out of range, leaving the tenant with none.
+func (s Slice) checkLimits() error {
+	switch {
+	case s.MemoryBytes > math.MaxInt64:
+		return fmt.Errorf("memory limit of %d bytes must be below 8E", s.MemoryBytes)
+	case s.SwapBytes != nil && *s.SwapBytes > math.MaxInt64:
+		return fmt.Errorf("swap limit of %d bytes must be below 8E", *s.SwapBytes)
+	case s.CPUPercent < 0 || s.CPUPercent > maxCPUPercent:
+		return fmt.Errorf("CPU limit %d%% must be from 0 to %d%%", s.CPUPercent, maxCPUPercent)
+	case s.Tasks < 0:
+		return fmt.Errorf("task limit %d must not be negative", s.Tasks)
+	}
+	return nil
+}
+
+// Slot is the template of a revision's slots.
+type Slot struct {
+	Tenant, App, Revision string
+	// User is empty under a user manager.
+	User      string
+	Directory string
+	// Command starts with an absolute path. $PORT and ${PORT} are expanded in
+	// its arguments; all else is literal.
+	Command []string
+	// EnvFile is read by every slot, and then the file in SlotEnvDir that is
+	// named after the slot's instance. If set, they must exist at each start.
+	EnvFile, SlotEnvDir string
+	// RuntimeDir is relative to RuntimeRoot. Each slot has a directory in it,
+	// named after its instance and empty at each start.
+	RuntimeDir string
+	// StopTimeout is the time from StopSignal, by default SIGTERM, to SIGKILL.
+	// Zero leaves the manager's default.
+	StopTimeout time.Duration
+	StopSignal  string
+}
+
+// Render returns the template's unit file.
+func (s Slot) Render() (File, error) {
+	var b builder
+	b.check(checkName("tenant", s.Tenant), checkName("app", s.App), checkRevision(s.Revision))
+	id := s.Tenant + "/" + s.App
+	b.section("Unit")
+	b.set("Description", "scalws slot %i of "+id)
+	b.set("StartLimitIntervalSec", 0)
+	b.section("Service")
+	b.set("Type", "exec")
+	b.set("Slice", SliceName(s.Tenant))
+	b.set("ExecStart", b.checked(commandValue(s.Command, escapeDollarsButPort)))
+	b.set("Environment", "SCALWS_APP="+id+" SCALWS_SLOT=%i")
+	s.renderPaths(&b)
+	b.set("SyslogIdentifier", id)
+	b.set("Restart", "always")
+	b.set("RestartSec", "500ms")
+	// A prefork server stops its own children, and replaces one that is killed.
+	b.set("KillMode", "mixed")
+	b.set("OOMPolicy", "continue")
+	if s.StopSignal != "" {
+		b.set("KillSignal", b.checked(signalValue(s.StopSignal)))
+	}
+	if s.StopTimeout != 0 {
+		b.stopTimeout(s.StopTimeout, 0)
+	}
+	b.runAs(s.User)
+	return b.file(SlotTemplate(s.Tenant, s.App, s.Revision))
+}
+
+func (s Slot) renderPaths(b *builder) {
+	if s.Directory != "" {
+		b.set("WorkingDirectory", b.checked(directoryValue(s.Directory)))
+	}
+	if s.EnvFile != "" {
+		b.set("EnvironmentFile", b.checked(envFileValue(s.EnvFile)))
+	}
+	if s.SlotEnvDir != "" {
+		dir := globEscaper.Replace(b.checked(directoryValue(s.SlotEnvDir)))
+		b.set("EnvironmentFile", path.Join(dir, "%i"))
+	}
+	if s.RuntimeDir != "" {
+		b.set("RuntimeDirectory", b.checked(runtimeDirValue(s.RuntimeDir))+"/%i")
+		b.set("RuntimeDirectoryMode", "0700")
+		// A crashed worker's socket would keep its successor from binding.
+		b.set("RuntimeDirectoryPreserve", "no")
+	}
+}
+
+func signalValue(signal string) (string, error) {
+	name := "SIG" + strings.TrimPrefix(strings.ToUpper(signal), "SIG")
+	if !slices.Contains(stopSignals, name) {
+		return "", fmt.Errorf("stop signal %.80q: use one of %s", signal, strings.Join(stopSignals, ", "))
+	}
+	return name, nil
+}
+
+// Socket is an app's listening address: IP:PORT or a path. A path is open to
+// Group alone or, without one, to all.
+type Socket struct{ Tenant, App, Listen, Group string }
+
+// Render returns the socket's unit file.
+func (s Socket) Render() (File, error) {
+	var b builder
+	b.check(checkName("tenant", s.Tenant), checkName("app", s.App))
+	b.section("Unit")
+	b.set("Description", "scalws socket of "+s.Tenant+"/"+s.App)
+	// Either limit would close the address for good after a few proxy crashes.
+	b.set("StartLimitIntervalSec", 0)
+	b.section("Socket")
+	b.set("TriggerLimitIntervalSec", 0)
+	b.set("ListenStream", b.checked(listenValue(s.Listen)))
+	switch {
+	case !strings.HasPrefix(s.Listen, "/"):
+		if s.Group != "" {
+			b.check(fmt.Errorf("group %.80q cannot guard the TCP address %.80q; listen on a path, or leave the group out", s.Group, s.Listen))
+		}
+		b.set("NoDelay", "yes")
+	case s.Group != "":
+		b.set("SocketGroup", b.checked(accountValue("group", s.Group)))
+		b.set("SocketMode", "0660")
+		b.set("RemoveOnStop", "yes")
+	default:
+		b.set("SocketMode", "0666")
+		b.set("RemoveOnStop", "yes")
+	}
+	return b.file(ProxySocket(s.Tenant, s.App))
+}
+
+// Proxy is the service that an app's Socket activates.
+type Proxy struct {
+	// User is empty under a user manager.
+	Tenant, App, User string
+	// Command starts with an absolute path, and is literal throughout.
+	Command []string
+	// StopTimeout is how long the proxy may drain.
+	StopTimeout time.Duration
+}
+
+// Render returns the proxy's unit file.
+func (p Proxy) Render() (File, error) {
+	var b builder
+	b.check(checkName("tenant", p.Tenant), checkName("app", p.App))
+	b.section("Unit")
+	b.set("Description", "scalws proxy of "+p.Tenant+"/"+p.App)
+	b.set("Requires", ProxySocket(p.Tenant, p.App))
+	b.set("After", ProxySocket(p.Tenant, p.App))
+	b.set("StartLimitIntervalSec", 0)
+	b.section("Service")
+	b.set("Type", "notify")
+	b.set("ExecStart", b.checked(commandValue(p.Command, escapeDollars)))
+	b.set("Restart", "on-failure")
+	b.set("RestartSec", "50ms")
+	// Outside the tenant's slice, it still answers while the tenant thrashes.
+	b.set("Slice", proxySlice)
+	b.set("MemoryMax", "256M")
+	b.set("Environment", "GOMEMLIMIT=192MiB")
+	b.set("LimitNOFILE", 524288)
+	b.stopTimeout(p.StopTimeout, proxyStopMargin)
+	b.runAs(p.User)
+	return b.file(ProxyService(p.Tenant, p.App))
+}
