@@ -75,19 +75,20 @@ func diagnose(dir, controller string, err error) error {
 	case errors.Is(err, syscall.ENODEV): // removed while the file was open
 		err = ErrGone
 	case errors.Is(err, fs.ErrNotExist):
-		err = whyMissing(dir, controller, err)
+		err = whyMissing(dir, controller)
 	}
 	return fmt.Errorf("read %s of %s: %w", controller, dir, err)
 }
 
-func whyMissing(dir, controller string, err error) error {
+func whyMissing(dir, controller string) error {
 	// Every v2 group has this file, for as long as it exists.
 	enabled, listErr := fscommon.GetCgroupParamString(dir, "cgroup.controllers")
 	switch {
 	case listErr == nil && !strings.Contains(" "+enabled+" ", " "+controller+" "):
 		return ErrNoController
 	case listErr == nil:
-		return err
+		// Removal takes a controller's files first, and the group's own last.
+		return ErrGone
 	case inV1(dir):
 		return ErrV1
 	case errors.Is(listErr, fs.ErrNotExist), errors.Is(listErr, syscall.ENODEV):
