@@ -1,0 +1,245 @@
+package proxy
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"log"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+var (
+	errQueueFull    = errors.New("the queue is full")
+	errQueueTimeout = errors.New("no worker had room within queue.timeout")
+)
+
+// A balancer owns the slots, the queue and the telemetry. One lock covers all
+// three, which makes a report a true picture of one moment.
+type balancer struct {
+	silence time.Duration
+	log     *log.Logger
+	plan    atomic.Pointer[wire.Plan]
+	// changed asks for an unprompted report.
+	changed chan struct{}
+	probes  sync.WaitGroup
+
+	mu       sync.Mutex
+	meter    meter
+	slots    []*slot
+	rotation rotation
+	active   map[string]*int
+	// queue holds *ticket. It is empty whenever a slot of the rotation has room.
+	queue list.List
+}
+
+func newBalancer(silence time.Duration, log *log.Logger) *balancer {
+	b := &balancer{silence: silence, log: log, changed: make(chan struct{}, 1), active: map[string]*int{}}
+	b.meter.start = time.Now()
+	b.plan.Store(&noPlan)
+	return b
+}
+
+// A ticket is one request's standing with the balancer, from arrive to depart.
+type ticket struct {
+	arrived time.Duration
+	// last is the slot that failed the request, if one has.
+	last    *slot
+	place   *list.Element
+	granted chan struct{}
+	lease
+}
+
+// A lease is a place in a worker.
+type lease struct {
+	slot  *slot
+	spec  *wire.Slot
+	since time.Duration
+	// conn is an idle connection that the holder must use or close. It may leave one in turn.
+	conn     socket
+	answered bool
+	stream   bool
+}
+
+func (l *lease) capped() bool { return l.spec.MaxConcurrency > 0 }
+
+// arrive counts a request, and gives it a lease or a place in the queue. If
+// queued is true, call wait. Call depart in any case.
+func (b *balancer) arrive(t *ticket) (queued bool, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t.arrived = b.meter.advance()
+	b.meter.counters.Requests++
+	b.meter.inFlight++
+	if s := b.rotation.pick(nil); s != nil {
+		t.grant(s, t.arrived)
+		return false, nil
+	}
+	if b.queue.Len() >= b.settings().QueueSize {
+		b.meter.counters.Rejected++
+		return false, errQueueFull
+	}
+	b.enqueued(t, b.queue.PushBack(t))
+	return true, nil
+}
+
+// rejoin is arrive for a request that a worker failed. It keeps its turn, even in a full queue.
+func (b *balancer) rejoin(t *ticket) (queued bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := b.meter.advance()
+	if s := b.rotation.pick(t.last); s != nil {
+		t.grant(s, now)
+		return false
+	}
+	later := b.queue.Front()
+	for later != nil && later.Value.(*ticket).arrived <= t.arrived {
+		later = later.Next()
+	}
+	if later == nil {
+		b.enqueued(t, b.queue.PushBack(t))
+	} else {
+		b.enqueued(t, b.queue.InsertBefore(t, later))
+	}
+	return true
+}
+
+func (b *balancer) enqueued(t *ticket, place *list.Element) {
+	t.place, t.granted = place, make(chan struct{})
+	b.meter.queued++
+}
+
+func (b *balancer) dequeue(t *ticket) {
+	b.queue.Remove(t.place)
+	t.place = nil
+	b.meter.queued--
+}
+
+// wait returns nil once t has a lease.
+func (b *balancer) wait(ctx context.Context, t *ticket, timeout time.Duration) error {
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case <-t.granted:
+		return nil
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t.place == nil {
+		return ctx.Err()
+	}
+	b.meter.advance()
+	b.dequeue(t)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	b.meter.counters.Rejected++
+	return errQueueTimeout
+}
+
+func (t *ticket) grant(s *slot, now time.Duration) {
+	s.held++
+	s.awaiting++
+	s.requests++
+	*s.active++
+	t.lease = lease{slot: s, spec: s.spec, since: now, conn: s.takeIdle()}
+}
+
+func (b *balancer) dispatch(now time.Duration) {
+	for b.queue.Len() > 0 {
+		t := b.queue.Front().Value.(*ticket)
+		s := b.rotation.pick(t.last)
+		if s == nil {
+			return
+		}
+		b.dequeue(t)
+		t.grant(s, now)
+		close(t.granted)
+	}
+}
+
+// answered records response headers: the worker's if t has a lease, else the proxy's own.
+func (b *balancer) answered(t *ticket, a answer) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := b.meter.advance()
+	b.meter.count(a, now-t.arrived)
+	if t.slot == nil {
+		return
+	}
+	t.answered, t.stream = true, a.stream
+	t.slot.awaiting--
+	t.slot.lastAnswer = now
+	if t.stream {
+		t.slot.streams++
+		b.meter.streams++
+		if !t.capped() {
+			b.meter.inFlight--
+		}
+	}
+}
+
+// fail ends a lease that brought no answer, and acts on what that says of the slot.
+func (b *balancer) fail(t *ticket, f *failure) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := b.meter.advance()
+	s := t.slot
+	if f.kind == refused && s.health == wire.Healthy {
+		b.setHealth(s, wire.Unready, f.Error(), now)
+	}
+	// The probe takes the freed place, ahead of the queue: the worker may be hung.
+	s.probeDue = s.watched() && (s.probeDue || f.kind != abandoned)
+	t.last = s
+	b.release(t, f.sent, now)
+}
+
+func (b *balancer) depart(t *ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := b.meter.advance()
+	if !t.stream || t.capped() {
+		b.meter.inFlight--
+	}
+	if t.slot != nil {
+		b.release(t, t.answered, now)
+	}
+}
+
+func (b *balancer) release(t *ticket, served bool, now time.Duration) {
+	s := t.slot
+	s.held--
+	*s.active--
+	if !t.answered {
+		s.awaiting--
+	}
+	if t.stream {
+		s.streams--
+		b.meter.streams--
+	}
+	if served && (!t.stream || t.capped()) {
+		b.meter.counters.Served++
+		b.meter.counters.ServiceMicros += uint64((now - t.since).Microseconds())
+	}
+	if t.conn != nil {
+		s.keepIdle(t.conn, now)
+	}
+	t.lease = lease{}
+	if *s.active == 0 && !s.watched() {
+		b.notify()
+	}
+	b.startDueProbe(s, now)
+	b.dispatch(now)
+}
+
+func (b *balancer) notify() {
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,235 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+// bodyWait is how long headers are held back for the start of their body. Many
+// workers write the two apart, and one killed in between can still be replaced.
+const bodyWait = 20 * time.Millisecond
+
+var (
+	errHeaderSize = fmt.Errorf("response headers exceed %d bytes", maxResponseHeaderBytes)
+	errIdleNotice = errors.New("worker timed out an idle connection")
+)
+
+// A call is one request on one connection to a worker.
+//
+// It stands in for http.Transport, which replays a POST that has an
+// Idempotency-Key, does not say whether anything was sent, can lose an early
+// answer to an upload, and passes every request through two more goroutines.
+type call struct {
+	x       *exchange
+	conn    socket
+	buffers *buffers
+	upload  *upload // nil without a body
+	unwatch func() bool
+
+	wrote   bool
+	readErr error
+	// budget is how many more bytes may be read.
+	budget int64
+
+	body     io.Reader
+	flush    bool
+	complete bool
+	reusable bool
+}
+
+type buffers struct {
+	r *bufio.Reader
+	w *bufio.Writer
+}
+
+var bufferPool = sync.Pool{New: func() any { return &buffers{bufio.NewReader(nil), bufio.NewWriter(nil)} }}
+
+func dial(ctx context.Context, spec *wire.Slot, timeout time.Duration) (socket, error) {
+	dialer := net.Dialer{Timeout: timeout, KeepAlive: -1}
+	conn, err := dialer.DialContext(ctx, spec.Network, spec.Address)
+	if err != nil {
+		return nil, err
+	}
+	stream, ok := conn.(socket)
+	if !ok {
+		_ = conn.Close()
+		return nil, net.UnknownNetworkError(spec.Network)
+	}
+	return stream, nil
+}
+
+// quiet reports whether an idle connection is open and empty. Stray bytes would
+// be taken for the next client's answer.
+func quiet(conn socket) bool {
+	raw, err := conn.SyscallConn()
+	stirred := true
+	return err == nil && raw.Control(func(fd uintptr) { stirred = polled(fd, unix.POLLIN) }) == nil && !stirred
+}
+
+// send returns at the response's headers. It closes conn on failure.
+func (x *exchange) send(out *http.Request, conn socket, reused bool) (*http.Response, *failure) {
+	c := &call{x: x, conn: conn, buffers: bufferPool.Get().(*buffers), budget: maxResponseHeaderBytes}
+	c.buffers.r.Reset((*callConn)(c))
+	c.buffers.w.Reset((*callConn)(c))
+	capped := x.ticket.capped()
+	if capped {
+		// The worker will go on if the client leaves, so its place is kept until it answers.
+		c.watch(x.proxy.life)
+	} else {
+		c.watch(x.in.Context())
+	}
+	res, err := c.roundTrip(out)
+	if err == nil && reused && res.StatusCode == http.StatusRequestTimeout {
+		c.readErr, err = errIdleNotice, errIdleNotice
+	}
+	if err != nil || x.in.Context().Err() != nil || c.upload.clientError() != nil {
+		return nil, c.abort(err)
+	}
+	if capped && c.unwatch() {
+		c.watch(x.in.Context())
+	}
+	c.adopt(res)
+	x.call = c
+	return res, nil
+}
+
+func (c *call) watch(ctx context.Context) {
+	c.unwatch = context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+}
+
+func (c *call) roundTrip(out *http.Request) (*http.Response, error) {
+	if c.x.body != nil {
+		c.startUpload(out)
+	} else {
+		_ = c.conn.SetDeadline(time.Now().Add(c.x.plan.ResponseTimeout))
+		if err := c.write(out); err != nil {
+			c.readErr = err
+			return nil, err
+		}
+	}
+	res, err := c.readFinalHeaders(out)
+	if err != nil {
+		return nil, err
+	}
+	c.budget = math.MaxInt64
+	if err := c.awaitBody(res); err != nil {
+		return nil, err
+	}
+	c.upload.answered(res.StatusCode)
+	_ = c.conn.SetDeadline(time.Time{})
+	return res, nil
+}
+
+func (c *call) write(out *http.Request) error {
+	if err := out.Write(c.buffers.w); err != nil {
+		return err
+	}
+	return c.buffers.w.Flush()
+}
+
+func (c *call) readFinalHeaders(out *http.Request) (*http.Response, error) {
+	for {
+		c.upload.awaitContinue()
+		res, err := http.ReadResponse(c.buffers.r, out)
+		switch {
+		case err != nil:
+			return nil, err
+		case res.StatusCode < http.StatusContinue:
+			return nil, fmt.Errorf("invalid status %d", res.StatusCode)
+		case res.StatusCode >= http.StatusOK || res.StatusCode == http.StatusSwitchingProtocols:
+			return res, nil
+		case res.StatusCode == http.StatusContinue:
+			c.upload.proceed()
+		case c.x.in.ProtoAtLeast(1, 1):
+			header := c.x.w.Header()
+			maps.Copy(header, res.Header)
+			c.x.w.WriteHeader(res.StatusCode)
+			clear(header)
+		}
+	}
+}
+
+func (c *call) awaitBody(res *http.Response) error {
+	want := int(min(res.ContentLength, int64(c.buffers.r.Size())))
+	if res.Body == http.NoBody || c.buffers.r.Buffered() >= want || !replayable(c.x.in) {
+		return nil
+	}
+	_ = c.conn.SetReadDeadline(time.Now().Add(bodyWait))
+	if _, err := c.buffers.r.Peek(want); err != nil && !isTimeout(err) {
+		return err
+	}
+	return nil
+}
+
+// abort ends a call that brought no usable answer, and says whose fault that was.
+func (c *call) abort(err error) *failure {
+	// Ending the call interrupts the upload, which would look like the client's doing.
+	clientErr := c.upload.clientError()
+	if clientErr == nil {
+		clientErr = c.x.in.Context().Err()
+	}
+	c.end()
+	f := &failure{kind: garbled, sent: c.wrote || c.x.body.touched(), cause: err}
+	switch {
+	case isTimeout(c.readErr):
+		f.kind, f.cause = timedOut, fmt.Errorf("no answer in %s", c.x.plan.ResponseTimeout)
+	case clientErr != nil:
+		f.kind, f.cause = abandoned, clientErr
+	case c.readErr != nil:
+		f.kind = reset
+	}
+	return f
+}
+
+// end returns the connection if it can carry another request, and closes it otherwise.
+func (c *call) end() socket {
+	keep := c.unwatch() && c.reusable && c.complete && c.upload.succeeded() && c.buffers.r.Buffered() == 0
+	if !keep {
+		_ = c.conn.Close()
+		c.upload.stop()
+	}
+	c.buffers.r.Reset(nil)
+	c.buffers.w.Reset(nil)
+	bufferPool.Put(c.buffers)
+	if !keep {
+		return nil
+	}
+	return c.conn
+}
+
+// callConn is the call's connection as its buffers see it.
+type callConn call
+
+func (c *callConn) Read(p []byte) (int, error) {
+	if c.budget <= 0 {
+		return 0, errHeaderSize
+	}
+	n, err := c.conn.Read(p)
+	c.budget -= int64(n)
+	c.readErr = err
+	return n, err
+}
+
+func (c *callConn) Write(p []byte) (int, error) {
+	c.upload.beforeWrite()
+	n, err := c.conn.Write(p)
+	c.wrote = c.wrote || n > 0
+	c.upload.afterWrite(err)
+	return n, err
+}
+
+// ReadFrom makes bufio pass on each piece of a body as it comes.
+func (c *callConn) ReadFrom(r io.Reader) (int64, error) { return copyBuffers{}.copy(c, r) }

@@ -1,0 +1,141 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// socket is what TCP and Unix connections have in common.
+type socket interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+}
+
+// A client's state is one of these or, if positive, the time at which it fell idle.
+const (
+	silent  = 0 // has sent nothing yet
+	busy    = -1
+	retired = -2
+)
+
+// longAgo, as a deadline, interrupts a blocked read or write.
+var longAgo = time.Unix(1, 0)
+
+// A client is an accepted connection.
+type client struct {
+	socket
+	listener *listener
+	accepted time.Duration
+	// ip is not valid for a Unix peer.
+	ip        netip.Addr
+	ipText    string
+	state     atomic.Int64
+	streaming atomic.Bool
+}
+
+func newClient(conn socket, l *listener) *client {
+	c := &client{socket: conn, listener: l, accepted: l.now()}
+	if addr, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		c.ip = addr.AddrPort().Addr().Unmap().WithZone("")
+		c.ipText = c.ip.String()
+	}
+	return c
+}
+
+type clientKey struct{}
+
+func withClient(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, clientKey{}, conn)
+}
+
+func trackClient(conn net.Conn, state http.ConnState) {
+	c := conn.(*client)
+	switch state {
+	case http.StateActive:
+		c.state.Store(busy)
+	case http.StateIdle:
+		c.state.Store(int64(c.listener.now()))
+	}
+}
+
+// Read makes the client busy at a request's first byte. net/http does so only after its headers.
+func (c *client) Read(p []byte) (int, error) {
+	n, err := c.socket.Read(p)
+	if n > 0 && c.state.Swap(busy) == retired {
+		// A request that cannot be answered must not run.
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+// Write fails once the client has taken nothing for the stall limit.
+func (c *client) Write(p []byte) (int, error) {
+	for written := 0; ; {
+		_ = c.SetWriteDeadline(time.Now().Add(c.listener.limits.stall))
+		n, err := c.socket.Write(p[written:])
+		written += n
+		if n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+	}
+}
+
+// CloseWrite keeps a client from holding a slot through a stream that the worker has ended.
+func (c *client) CloseWrite() error {
+	_ = c.SetReadDeadline(time.Now().Add(linger))
+	return c.socket.CloseWrite()
+}
+
+func (c *client) Close() error {
+	defer c.listener.forget(c)
+	return c.socket.Close()
+}
+
+func (c *client) retire() {
+	c.state.Store(retired)
+	_ = c.Close()
+}
+
+// retireIfIdle closes a connection that has been idle for grace, counted from since at the earliest.
+func (c *client) retireIfIdle(since, grace time.Duration) bool {
+	idle := c.state.Load()
+	if idle <= 0 || c.listener.now() < max(time.Duration(idle), since)+grace || !c.state.CompareAndSwap(idle, retired) {
+		return false
+	}
+	_ = c.Close()
+	return true
+}
+
+// watchHangUp calls gone if the client leaves, without reading from it.
+// net/http notices that only once a request's body has been read.
+func (c *client) watchHangUp(gone func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		raw, err := c.SyscallConn()
+		if err == nil && raw.Read(func(fd uintptr) bool { return polled(fd, unix.POLLRDHUP) }) == nil {
+			gone()
+		}
+	}()
+	return func() {
+		_ = c.SetReadDeadline(longAgo)
+		<-done
+		_ = c.SetReadDeadline(time.Time{})
+	}
+}
+
+// polled reports, without waiting, whether fd has one of events or has failed.
+func polled(fd uintptr, events int16) bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0)
+	return err == nil && n > 0
+}

@@ -1,0 +1,73 @@
+package proxy
+
+import (
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
+	in, out := pr.In, pr.Out
+	// ReverseProxy and net/url would re-encode both.
+	out.URL.RawQuery = in.URL.RawQuery
+	if path, _, _ := strings.Cut(in.RequestURI, "?"); strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
+		out.URL.Opaque = path
+	}
+	if out.Host == "" {
+		out.Host = "localhost"
+	}
+	// The server fills in the original map when the body ends.
+	out.Trailer = in.Trailer
+	// Requests inside an HTTP/2 tunnel would pass the queue and these rules unseen.
+	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2c") {
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+	setForwarded(in, out.Header, x.client, x.plan.TrustedProxies)
+}
+
+func setForwarded(in *http.Request, out http.Header, peer *client, trustedProxies []netip.Prefix) {
+	for name := range out {
+		if isForwarding(name) {
+			delete(out, name)
+		}
+	}
+	unixPeer := !peer.ip.IsValid()
+	if unixPeer || slices.ContainsFunc(trustedProxies, func(p netip.Prefix) bool { return p.Contains(peer.ip) }) {
+		for name, values := range in.Header {
+			// Front servers overwrite only the spelling with dashes.
+			if isForwarding(name) && !strings.Contains(name, "_") {
+				out[name] = values
+			}
+		}
+	}
+	if chain := out["X-Forwarded-For"]; !unixPeer {
+		out["X-Forwarded-For"] = []string{strings.Join(append(slices.Clip(chain), peer.ipText), ", ")}
+	}
+	if out["X-Forwarded-Proto"] == nil {
+		out["X-Forwarded-Proto"] = []string{"http"}
+	}
+	if out["X-Forwarded-Host"] == nil && in.Host != "" {
+		out["X-Forwarded-Host"] = []string{in.Host}
+	}
+}
+
+// isForwarding reads "_" as "-", as WSGI and PHP do.
+func isForwarding(name string) bool {
+	if strings.Contains(name, "_") {
+		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+	}
+	return name == "Forwarded" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-")
+}
+
+// replayable reports whether running r twice does no harm. An Idempotency-Key
+// does not make it so: nothing says that the app honours it.
+func replayable(r *http.Request) bool {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return r.ContentLength == 0
+	}
+	return false
+}

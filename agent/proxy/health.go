@@ -1,0 +1,136 @@
+package proxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+const (
+	eagerProbing  = 3 * time.Second
+	firstProbeGap = 10 * time.Millisecond
+	lastProbeGap  = 250 * time.Millisecond
+	maxProbeTime  = 5 * time.Second
+	// bootProbeTime is long because gunicorn listens before it has loaded the app.
+	bootProbeTime = time.Minute
+	hungAfter     = 3
+)
+
+func (b *balancer) checkAfter(s *slot, delay time.Duration) {
+	if s.timer == nil {
+		s.timer = time.AfterFunc(delay, func() { b.check(s) })
+		return
+	}
+	s.timer.Reset(delay)
+}
+
+// check looks at lastAnswer only when the timer fires, so requests never touch the timer.
+func (b *balancer) check(s *slot) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !s.watched() || s.cancelProbe != nil {
+		return
+	}
+	now := b.meter.advance()
+	s.closeIdle(now - maxIdleTime)
+	switch quiet := now - s.lastAnswer; {
+	case s.health != wire.Healthy:
+		b.probeSoon(s, now)
+	case quiet < b.silence:
+		b.checkAfter(s, b.silence-quiet)
+	case s.hasRoom():
+		b.probeSoon(s, now)
+	default:
+		// What fills the worker will be answered, or time out and bring a probe.
+		b.checkAfter(s, b.silence)
+	}
+}
+
+func (b *balancer) probeSoon(s *slot, now time.Duration) {
+	s.probeDue = true
+	b.startDueProbe(s, now)
+}
+
+func (b *balancer) startDueProbe(s *slot, now time.Duration) {
+	if !s.probeDue || s.cancelProbe != nil || !s.hasRoom() {
+		return
+	}
+	// A worker that serves one connection at a time would never get to the probe's.
+	s.closeIdle(now)
+	p := probe{spec: s.spec, booted: s.booted, timeout: bootProbeTime}
+	if s.booted {
+		p.timeout = min(b.settings().ResponseTimeout, maxProbeTime)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.probeDue, s.cancelProbe = false, cancel
+	b.probes.Go(func() {
+		defer cancel()
+		b.probed(ctx, s, p.run(ctx))
+	})
+}
+
+func (b *balancer) probed(ctx context.Context, s *slot, f *failure) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s.cancelProbe = nil
+	if !s.watched() {
+		return
+	}
+	now := b.meter.advance()
+	if ctx.Err() == nil {
+		b.judge(s, f, now)
+	}
+	if s.health == wire.Healthy {
+		b.checkAfter(s, b.silence)
+		b.startDueProbe(s, now)
+	} else {
+		s.probeDue = false
+		b.checkAfter(s, probeGap(now-s.downSince))
+	}
+	b.dispatch(now)
+}
+
+func (b *balancer) judge(s *slot, f *failure, now time.Duration) {
+	if f == nil {
+		s.booted, s.wasHealthy, s.timeouts, s.lastAnswer = true, true, 0, now
+		b.setHealth(s, wire.Healthy, "", now)
+		return
+	}
+	if f.kind == timedOut {
+		s.timeouts++
+	} else {
+		s.timeouts = 0
+	}
+	if f.kind == refused {
+		s.booted = false
+	}
+	health := wire.Unready
+	// A request that is still within response_timeout may be all that blocks the worker.
+	if s.wasHealthy && s.timeouts >= hungAfter && s.awaiting == 0 {
+		health = wire.Hung
+	}
+	b.setHealth(s, health, f.Error(), now)
+}
+
+func (b *balancer) setHealth(s *slot, health wire.Health, detail string, now time.Duration) {
+	s.detail = wire.Printable(detail, wire.MaxDetail)
+	if s.health == health {
+		return
+	}
+	if s.health == wire.Healthy {
+		s.downSince = now
+	}
+	s.health = health
+	b.notify()
+	if health != wire.Healthy {
+		// Not under the lock, which every request needs: the journal may be slow.
+		line := "slot " + s.spec.Name + " is " + string(health) + ": " + s.detail
+		go b.log.Print(line)
+	}
+}
+
+// probeGap is short while a worker is likely to be booting, since requests may be waiting for it.
+func probeGap(down time.Duration) time.Duration {
+	return min(firstProbeGap+max(down-eagerProbing, 0)/30, lastProbeGap)
+}

@@ -1,0 +1,75 @@
+package proxy
+
+import (
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A listener bounds and tracks the clients' connections. At the limit, further
+// ones wait in the socket's backlog.
+type listener struct {
+	net.Listener
+	limits limits
+	start  time.Time
+
+	mu      sync.Mutex
+	room    sync.Cond
+	clients map[*client]struct{}
+	closed  bool
+}
+
+func newListener(socket net.Listener, limits limits) *listener {
+	l := &listener{Listener: socket, limits: limits, start: time.Now(), clients: map[*client]struct{}{}}
+	l.room.L = &l.mu
+	return l
+}
+
+func (l *listener) now() time.Duration { return time.Since(l.start) }
+
+func (l *listener) Accept() (net.Conn, error) {
+	l.mu.Lock()
+	for len(l.clients) >= l.limits.connections && !l.closed {
+		l.room.Wait()
+	}
+	l.mu.Unlock()
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := newClient(conn.(socket), l)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clients[c] = struct{}{}
+	return c, nil
+}
+
+func (l *listener) Close() error {
+	err := l.Listener.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.room.Signal()
+	return err
+}
+
+func (l *listener) forget(c *client) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.clients, c)
+	l.room.Signal()
+}
+
+// sweep visits every client, and reports whether any is pending.
+func (l *listener) sweep(pending func(*client) bool) bool {
+	l.mu.Lock()
+	clients := slices.Collect(maps.Keys(l.clients))
+	l.mu.Unlock()
+	found := false
+	for _, c := range clients {
+		found = pending(c) || found
+	}
+	return found
+}

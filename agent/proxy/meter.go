@@ -1,0 +1,92 @@
+package proxy
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+// A meter keeps the app's telemetry, under the balancer's lock.
+type meter struct {
+	start    time.Time
+	counters wire.Counters
+	latency  [wire.Buckets]uint64
+
+	inFlight, queued, streams int
+}
+
+// advance brings the integrals up to now. Call it before changing a gauge.
+func (m *meter) advance() time.Duration {
+	now := time.Since(m.start).Truncate(time.Microsecond)
+	elapsed := uint64((now - m.counters.Uptime).Microseconds())
+	m.counters.Uptime = now
+	m.counters.InFlightMicros += elapsed * uint64(m.inFlight)
+	m.counters.QueuedMicros += elapsed * uint64(m.queued)
+	m.counters.StreamMicros += elapsed * uint64(m.streams)
+	return now
+}
+
+// An answer is what the telemetry needs of a response's headers.
+type answer struct {
+	status      int
+	stream      bool
+	cacheLookup bool
+	cacheHit    bool
+}
+
+func (m *meter) count(a answer, latency time.Duration) {
+	m.counters.Answers++
+	m.latency[wire.Bucket(latency)]++
+	if a.status >= http.StatusInternalServerError {
+		m.counters.Errors++
+	}
+	if a.cacheLookup {
+		m.counters.CacheLookups++
+	}
+	if a.cacheHit {
+		m.counters.CacheHits++
+	}
+}
+
+func (m *meter) report() wire.Report {
+	m.advance()
+	counters := m.counters
+	counters.Latency = wire.Histogram{}
+	for bucket, count := range m.latency {
+		if count > 0 {
+			counters.Latency[bucket] = count
+		}
+	}
+	return wire.Report{Version: wire.Version, Counters: counters, InFlight: m.inFlight, Queued: m.queued, Streams: m.streams}
+}
+
+func classify(res *http.Response) answer {
+	a := answer{status: res.StatusCode}
+	mediaType, _, _ := strings.Cut(res.Header.Get("Content-Type"), ";")
+	a.stream = res.StatusCode == http.StatusSwitchingProtocols || strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
+	if caches := res.Header["Cache-Status"]; len(caches) > 0 {
+		a.cacheLookup, a.cacheHit = true, anyHit(caches, ",;", "hit", "hit=?1")
+	} else if caches := res.Header["X-Cache"]; len(caches) > 0 {
+		a.cacheLookup, a.cacheHit = true, anyHit(caches, ",; _-", "hit")
+	}
+	return a
+}
+
+// anyHit reports whether a word of values, outside quotes, is one of hits.
+func anyHit(values []string, separators string, hits ...string) bool {
+	quoted := false
+	isSeparator := func(r rune) bool {
+		quoted = quoted != (r == '"')
+		return !quoted && strings.ContainsRune(separators, r)
+	}
+	for word := range strings.FieldsFuncSeq(strings.Join(values, ","), isSeparator) {
+		for _, hit := range hits {
+			if strings.EqualFold(strings.TrimSpace(word), hit) {
+				return true
+			}
+		}
+	}
+	return false
+}

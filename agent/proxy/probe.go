@@ -1,0 +1,120 @@
+package proxy
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/sockets"
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+// probeBodyTime lets a worker finish its page, which spares its log a broken pipe.
+const probeBodyTime = 100 * time.Millisecond
+
+// A probe asks a worker, on a new connection, whether it is ready.
+type probe struct {
+	spec    *wire.Slot
+	booted  bool
+	timeout time.Duration
+}
+
+// run returns nil if the worker passes.
+func (p probe) run(ctx context.Context) *failure {
+	conn, err := dial(ctx, p.spec, p.timeout)
+	if errors.Is(err, syscall.EAGAIN) || isTimeout(err) {
+		return &failure{kind: timedOut, cause: fmt.Errorf("accepts no connections: %w", err)}
+	} else if err != nil {
+		return &failure{kind: refused, cause: err}
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err := checkOwner(conn.RemoteAddr(), uint32(os.Geteuid())); err != nil {
+		return &failure{kind: refused, cause: err}
+	}
+
+	path := cmp.Or(p.spec.ReadyPath, "/")
+	status, err := p.get(conn, path)
+	switch {
+	case isTimeout(err):
+		return &failure{kind: timedOut, cause: fmt.Errorf("GET %s gave no answer in %s", path, p.timeout)}
+	case err != nil:
+		return &failure{kind: garbled, cause: fmt.Errorf("GET %s: %w", path, err)}
+	case !p.passes(status):
+		return &failure{kind: garbled, cause: fmt.Errorf("GET %s answered %d", path, status)}
+	}
+	return nil
+}
+
+func (p probe) passes(status int) bool {
+	if p.spec.ReadyPath != "" {
+		return status < http.StatusBadRequest
+	}
+	// A broken home page is no reason to refuse all other pages.
+	return p.booted || status < http.StatusInternalServerError
+}
+
+func (p probe) get(conn net.Conn, path string) (status int, err error) {
+	target, err := url.ParseRequestURI(path)
+	if err != nil {
+		return 0, err
+	}
+	req := &http.Request{
+		Method: http.MethodGet, URL: target, Host: cmp.Or(p.spec.ReadyHost, "localhost"),
+		Header: http.Header{"User-Agent": {"scalws-probe"}}, Close: true,
+	}
+	_ = conn.SetDeadline(time.Now().Add(p.timeout))
+	if err := req.Write(conn); err != nil {
+		return 0, err
+	}
+	reader := bufio.NewReader(io.LimitReader(conn, maxResponseHeaderBytes))
+	for {
+		res, err := http.ReadResponse(reader, req)
+		if err != nil {
+			return 0, err
+		}
+		if res.StatusCode >= http.StatusOK {
+			_ = conn.SetDeadline(time.Now().Add(probeBodyTime))
+			_, _ = io.Copy(io.Discard, res.Body)
+			_ = res.Body.Close()
+			return res.StatusCode, nil
+		}
+	}
+}
+
+// checkOwner keeps requests from another user who got to a slot's port first.
+func checkOwner(addr net.Addr, uid uint32) error {
+	tcp, ok := addr.(*net.TCPAddr)
+	if !ok {
+		return nil
+	}
+	listeners, err := sockets.Listeners()
+	if err != nil {
+		return err
+	}
+	listeners = slices.DeleteFunc(listeners, func(l sockets.Listener) bool { return !l.Accepts(tcp.AddrPort()) })
+	// The kernel prefers a listener on the exact address.
+	wildcard := func(l sockets.Listener) bool { return l.Addr.Addr().IsUnspecified() }
+	if exact := slices.DeleteFunc(slices.Clone(listeners), wildcard); len(exact) > 0 {
+		listeners = exact
+	}
+	if len(listeners) == 0 {
+		return fmt.Errorf("nothing listens on %s", addr)
+	}
+	for _, l := range listeners {
+		if l.UID != uid {
+			return fmt.Errorf("%s is held by uid %d, and the app runs as uid %d", addr, l.UID, uid)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+)
+
+// adopt gives res a body whose end the call can see.
+func (c *call) adopt(res *http.Response) {
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		// Copied, because ReverseProxy's goroutines may outlive the call and its buffers.
+		early, _ := c.buffers.r.Peek(c.buffers.r.Buffered())
+		res.Body = &tunnel{socket: c.conn, early: bytes.Clone(early)}
+		return
+	}
+	c.reusable = !res.Close
+	c.body, res.Body = res.Body, (*responseBody)(c)
+}
+
+type responseBody call
+
+func (b *responseBody) Read(p []byte) (int, error) {
+	// What the worker has sent must not sit in the server's buffer while it pauses.
+	if b.flush && b.buffers.r.Buffered() == 0 && b.body != http.NoBody {
+		_ = http.NewResponseController(b.x.w).Flush()
+	}
+	n, err := b.body.Read(p)
+	if err == io.EOF {
+		b.complete = true
+	} else if err != nil && b.x.in.Context().Err() != nil {
+		err = context.Canceled // which ReverseProxy does not log
+	}
+	return n, err
+}
+
+// Close leaves the connection to call.end. The body's own Close would read it to its end.
+func (*responseBody) Close() error { return nil }
+
+// A tunnel is the worker's side of an upgraded connection.
+type tunnel struct {
+	socket
+	// early came in one piece with the headers.
+	early []byte
+}
+
+func (t *tunnel) Read(p []byte) (int, error) {
+	if len(t.early) == 0 {
+		return t.socket.Read(p)
+	}
+	n := copy(p, t.early)
+	t.early = t.early[n:]
+	return n, nil
+}

@@ -1,0 +1,123 @@
+package proxy
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+const (
+	maxIdlePerSlot = 256
+	maxIdleTime    = 5 * time.Second
+)
+
+// A slot is one epoch of a wire.Slot. The balancer's lock guards all of it.
+type slot struct {
+	// spec is replaced, never changed, so a lease may read it without the lock.
+	spec *wire.Slot
+	// active is shared by all epochs of the slot's name.
+	active *int
+	// dropped slots are no longer in the plan.
+	dropped bool
+
+	held     int // requests and streams
+	streams  int
+	awaiting int // requests that have had no answer yet
+	requests uint64
+	idle     []idleConn // oldest first
+
+	health wire.Health
+	detail string
+	// booted is whether the listening process is known to have been healthy.
+	booted     bool
+	wasHealthy bool
+	timeouts   int
+	lastAnswer time.Duration
+	downSince  time.Duration
+	timer      *time.Timer
+	// probeDue slots give their next free place to a probe.
+	probeDue    bool
+	cancelProbe context.CancelFunc // set while a probe runs
+}
+
+type idleConn struct {
+	conn  socket
+	since time.Duration
+}
+
+func (s *slot) capped() bool { return s.spec.MaxConcurrency > 0 }
+
+// watched slots are probed, and may keep idle connections.
+func (s *slot) watched() bool {
+	return !s.dropped && (s.spec.Role == wire.Serve || s.spec.Role == wire.Probe)
+}
+
+func (s *slot) hasRoom() bool {
+	taken := s.held
+	if s.cancelProbe != nil {
+		taken++
+	}
+	return !s.capped() || taken < s.spec.MaxConcurrency
+}
+
+func (s *slot) load() int {
+	if s.capped() {
+		return s.held
+	}
+	return s.held - s.streams
+}
+
+// A rotation holds the slots with role Serve, lowest number first.
+type rotation []*slot
+
+// pick returns the slot for the next request, or nil. It takes avoid only for want of another.
+func (r rotation) pick(avoid *slot) *slot {
+	var best, avoided *slot
+	for _, s := range r {
+		switch {
+		case s.health != wire.Healthy || !s.hasRoom():
+		case s == avoid:
+			avoided = s
+		case s.held == 0:
+			return s
+		case best == nil || s.load() < best.load() || s.load() == best.load() && s.streams < best.streams:
+			best = s
+		}
+	}
+	if best == nil {
+		return avoided
+	}
+	return best
+}
+
+// takeIdle returns the connection used last, which is the least likely to be closing.
+func (s *slot) takeIdle() socket {
+	last := len(s.idle) - 1
+	if last < 0 {
+		return nil
+	}
+	conn := s.idle[last].conn
+	s.idle = slices.Delete(s.idle, last, last+1)
+	return conn
+}
+
+func (s *slot) keepIdle(conn socket, now time.Duration) {
+	if !s.watched() || len(s.idle) >= maxIdlePerSlot {
+		_ = conn.Close()
+		return
+	}
+	s.idle = append(s.idle, idleConn{conn, now})
+}
+
+// closeIdle closes the connections that were idle at the given time.
+func (s *slot) closeIdle(at time.Duration) {
+	s.idle = slices.DeleteFunc(s.idle, func(c idleConn) bool {
+		if c.since > at {
+			return false
+		}
+		_ = c.conn.Close()
+		return true
+	})
+}

@@ -1,0 +1,215 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var errUploadStopped = errors.New("upload stopped")
+
+// A requestBody is the client's side of an upload. It outlives calls that sent nothing.
+// Like upload, it is nil for a request without a body, and its methods allow for that.
+type requestBody struct {
+	source  io.Reader
+	client  *client
+	started atomic.Bool
+	ended   atomic.Bool
+	// interrupted spoils the connection, even if the body ended at that very moment.
+	interrupted bool
+}
+
+func (b *requestBody) touched() bool { return b != nil && b.started.Load() }
+func (b *requestBody) unread() bool  { return b != nil && (b.interrupted || !b.ended.Load()) }
+
+// discard bounds how long the server reads what is left of the body.
+func (b *requestBody) discard() {
+	if b.unread() {
+		_ = b.client.SetReadDeadline(time.Now().Add(linger))
+	}
+}
+
+// An upload writes a request with a body, while the call reads the answer.
+// Until that comes, each write has response_timeout, and so has the answer
+// after the last: time spent waiting for the client never counts.
+type upload struct {
+	call *call
+	body *requestBody
+	done chan struct{}
+	err  error // valid once done is closed
+	// gate holds the body back for "Expect: 100-continue". Only the handler changes held.
+	gate chan struct{}
+	held bool
+
+	mu        sync.Mutex // orders the deadlines that the two goroutines set
+	hasAnswer bool
+	stopped   bool
+	stalled   bool
+	clientErr error
+}
+
+func (c *call) startUpload(out *http.Request) {
+	u := &upload{call: c, body: c.x.body, done: make(chan struct{})}
+	if c.x.in.ProtoAtLeast(1, 1) && strings.Contains(strings.ToLower(c.x.in.Header.Get("Expect")), "100-continue") {
+		u.gate, u.held = make(chan struct{}), true
+	}
+	c.upload = u
+	req := *out
+	req.Body = u
+	go func() {
+		defer close(u.done)
+		u.err = c.write(&req)
+		u.wrapUp()
+	}()
+}
+
+func (u *upload) wrapUp() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	conn := u.call.conn
+	if u.clientErr != nil {
+		_ = conn.CloseWrite()
+	}
+	// After any other failed write, an early answer such as 413 may still be there to read.
+	switch {
+	case u.hasAnswer:
+	case u.stalled:
+		_ = conn.SetReadDeadline(longAgo)
+	default:
+		_ = conn.SetReadDeadline(time.Now().Add(u.call.x.plan.ResponseTimeout))
+	}
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if u.gate != nil {
+		<-u.gate
+	}
+	// The server now reads the connection to notice a hang-up, and a deadline would pass for one.
+	if u.body.ended.Load() {
+		return 0, io.EOF
+	}
+	if !u.armRead() {
+		return 0, errUploadStopped
+	}
+	n, err := u.body.source.Read(p)
+	if err == io.EOF {
+		u.body.ended.Store(true)
+	} else if err != nil {
+		u.mu.Lock()
+		u.clientErr = err
+		u.mu.Unlock()
+	}
+	return n, err
+}
+
+func (u *upload) armRead() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.stopped {
+		return false
+	}
+	u.body.started.Store(true)
+	_ = u.body.client.SetReadDeadline(time.Now().Add(u.call.x.proxy.limits.stall))
+	return true
+}
+
+// Close leaves the body for the next call, should this one have sent nothing.
+func (*upload) Close() error { return nil }
+
+func (u *upload) beforeWrite() {
+	if u == nil {
+		return
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.hasAnswer {
+		_ = u.call.conn.SetWriteDeadline(time.Now().Add(u.call.x.plan.ResponseTimeout))
+	}
+}
+
+func (u *upload) afterWrite(err error) {
+	if u != nil && isTimeout(err) {
+		u.stalled = true
+	}
+}
+
+// awaitContinue gives the worker a moment to refuse the body. Not all know of 100 Continue.
+func (u *upload) awaitContinue() {
+	if u == nil || !u.held {
+		return
+	}
+	c := u.call
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.x.proxy.limits.continueWait))
+	if _, err := c.buffers.r.Peek(1); isTimeout(err) {
+		u.proceed()
+		return
+	}
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.x.plan.ResponseTimeout))
+}
+
+// proceed asks the client for a body that was held back.
+func (u *upload) proceed() {
+	if u == nil || !u.held {
+		return
+	}
+	u.held = false
+	_ = u.call.conn.SetReadDeadline(time.Time{})
+	u.call.x.w.WriteHeader(http.StatusContinue)
+	close(u.gate)
+}
+
+func (u *upload) answered(status int) {
+	if u == nil {
+		return
+	}
+	u.mu.Lock()
+	u.hasAnswer = true
+	u.mu.Unlock()
+	if status < http.StatusMultipleChoices {
+		u.proceed()
+	}
+}
+
+func (u *upload) clientError() error {
+	if u == nil {
+		return nil
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.clientErr
+}
+
+func (u *upload) succeeded() bool {
+	if u == nil {
+		return true
+	}
+	select {
+	case <-u.done:
+		return u.err == nil
+	default:
+		return false
+	}
+}
+
+// stop returns once the upload has ended. Close the worker's connection first.
+func (u *upload) stop() {
+	if u == nil {
+		return
+	}
+	u.mu.Lock()
+	u.stopped = true
+	if u.body.touched() && u.body.unread() {
+		u.body.interrupted = true
+		_ = u.body.client.SetReadDeadline(longAgo)
+	}
+	u.mu.Unlock()
+	if u.held {
+		u.held = false
+		close(u.gate)
+	}
+	<-u.done
+}
