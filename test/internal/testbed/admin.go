@@ -1,0 +1,91 @@
+package testbed
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"github.com/scalws/scalws/agent/admin"
+)
+
+func (b *Bed) adminBody(path string) ([]byte, error) {
+	return b.fetch("http://" + b.Admin + path)
+}
+
+// Status returns GET /status.
+func (b *Bed) Status() (status admin.Status) {
+	b.t.Helper()
+	b.GetJSON("http://"+b.Admin+"/status", &status)
+	return status
+}
+
+// App returns one app's status, which is zero if there is no such app.
+func (b *Bed) App(id string) admin.App {
+	b.t.Helper()
+	for _, app := range b.Status().Apps {
+		if app.ID == id {
+			return app
+		}
+	}
+	return admin.App{}
+}
+
+// WaitApp waits until an app's status meets a condition, and returns that status.
+func (b *Bed) WaitApp(id, what string, holds func(admin.App) bool) (app admin.App) {
+	b.t.Helper()
+	b.Eventually(func() error {
+		b.t.Helper()
+		if app = b.App(id); holds(app) {
+			return nil
+		}
+		slots, _ := json.Marshal(app.Slots)
+		return fmt.Errorf("still waiting until %s %s; it is %q at %d of %d: %s", id, what, app.State, app.Ready, app.Target, slots)
+	})
+	return app
+}
+
+// WaitReady waits until an app has a target of n, n ready slots and no other.
+func (b *Bed) WaitReady(id string, n int) admin.App {
+	b.t.Helper()
+	return b.WaitApp(id, fmt.Sprintf("has settled at %d workers", n), func(app admin.App) bool {
+		return app.ID == id && app.Target == n && app.Ready == n && len(app.Slots) == n
+	})
+}
+
+// PIDs returns the process IDs of an app's ready workers, sorted.
+func (b *Bed) PIDs(id string) (pids []int) {
+	b.t.Helper()
+	for _, slot := range b.App(id).Slots {
+		if slot.State == admin.SlotReady {
+			pids = append(pids, slot.PID)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+// Entries returns an app's entries in GET /optimizer: all, or those of some events.
+func (b *Bed) Entries(id string, events ...string) []admin.Entry {
+	b.t.Helper()
+	var journal admin.Journal
+	b.GetJSON("http://"+b.Admin+"/optimizer?app="+url.QueryEscape(id), &journal)
+	return slices.DeleteFunc(journal.Entries, func(entry admin.Entry) bool {
+		return len(events) > 0 && !slices.Contains(events, entry.Event)
+	})
+}
+
+// WaitEntry waits for an app's first entry with this rule and event.
+func (b *Bed) WaitEntry(id, rule, event string) (found admin.Entry) {
+	b.t.Helper()
+	b.WaitFor(fmt.Sprintf("%s has an entry %s %s", id, rule, event), func() bool {
+		b.t.Helper()
+		for _, found = range b.Entries(id, event) {
+			if found.Rule == rule {
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}

@@ -1,0 +1,211 @@
+package testbed
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Traffic describes steady load on the sample app. Each client alternates GETs
+// and POSTs; every other client keeps its connection alive. None retries.
+type Traffic struct {
+	// Address is host:port, or the path of a Unix socket.
+	Address string
+	// Clients defaults to 4.
+	Clients int
+	// Pause between an answer and the client's next request defaults to 25 ms.
+	Pause time.Duration
+	// Delay is how long a worker takes over each request.
+	Delay time.Duration
+	// SlowPost, if set, is how long it takes over every fourth POST.
+	SlowPost time.Duration
+}
+
+// An Exchange is one request and its fate.
+type Exchange struct {
+	ID, Method string
+	KeepAlive  bool
+	Start, End time.Time
+	Echo       Echo
+	Err        error
+}
+
+func (e Exchange) String() string {
+	return fmt.Sprintf("%s %s (keep-alive %t) at %s, for %s: %v",
+		e.Method, e.ID, e.KeepAlive, e.Start.Format("15:04:05.000"), e.End.Sub(e.Start).Round(time.Millisecond), e.Err)
+}
+
+// Load is traffic under way.
+type Load struct {
+	bed     *Bed
+	traffic Traffic
+	stop    context.CancelFunc
+	clients sync.WaitGroup
+
+	mu        sync.Mutex
+	exchanges []Exchange
+}
+
+// StartLoad sends traffic until Stop, Check or the end of the test.
+func (b *Bed) StartLoad(traffic Traffic) *Load {
+	ctx, stop := context.WithCancel(b.t.Context())
+	l := &Load{bed: b, traffic: traffic, stop: stop}
+	for i := range cmp.Or(traffic.Clients, 4) {
+		l.clients.Go(func() { l.run(ctx, i) })
+	}
+	return l
+}
+
+func (l *Load) run(ctx context.Context, number int) {
+	c := client{address: l.traffic.Address, keepAlive: number%2 == 0, timeout: l.bed.Patience}
+	defer c.close()
+	for n := number / 2; ctx.Err() == nil; n++ {
+		e := Exchange{ID: newID(), Method: http.MethodGet, KeepAlive: c.keepAlive, Start: time.Now()}
+		delay, body := l.traffic.Delay, ""
+		if n%2 == 1 {
+			e.Method, body = http.MethodPost, strings.Repeat("x", 2048)
+		}
+		if n%8 == 1 {
+			delay = max(delay, l.traffic.SlowPost)
+		}
+		e.Echo, e.Err = c.send(e.Method, e.ID, delay, body)
+		e.End = time.Now()
+		l.mu.Lock()
+		l.exchanges = append(l.exchanges, e)
+		l.mu.Unlock()
+		select {
+		case <-ctx.Done():
+		case <-time.After(cmp.Or(l.traffic.Pause, 25*time.Millisecond)):
+		}
+	}
+}
+
+// Count returns how many requests have ended.
+func (l *Load) Count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.exchanges)
+}
+
+// WaitMore waits until n further requests have ended.
+func (l *Load) WaitMore(n int) {
+	l.bed.t.Helper()
+	goal := l.Count() + n
+	l.bed.WaitFor(fmt.Sprintf("%d more requests have ended", n), func() bool { return l.Count() >= goal })
+}
+
+// A Report sorts out what became of a load's requests.
+type Report struct {
+	All []Exchange
+	// Failed got no complete and correct answer, or one that no worker logged.
+	Failed []Exchange
+	// Doubled reached workers more than once.
+	Doubled []Exchange
+}
+
+// Stop lets the requests in flight end, and reports.
+func (l *Load) Stop() Report {
+	l.bed.t.Helper()
+	l.stop()
+	l.clients.Wait()
+	report := Report{All: slices.Clone(l.exchanges)}
+	deliveries := l.bed.Deliveries()
+	for _, e := range report.All {
+		if e.Err == nil && len(deliveries[e.ID]) == 0 {
+			e.Err = errors.New("answered, but in no delivery log")
+		}
+		if e.Err != nil {
+			report.Failed = append(report.Failed, e)
+		}
+		if len(deliveries[e.ID]) > 1 {
+			report.Doubled = append(report.Doubled, e)
+		}
+	}
+	return report
+}
+
+// Check stops the load, and expects requests, none failed and none doubled.
+func (l *Load) Check() Report {
+	t := l.bed.t
+	t.Helper()
+	report := l.Stop()
+	t.Logf("%d requests, %d failed, %d delivered twice", len(report.All), len(report.Failed), len(report.Doubled))
+	if len(report.All) == 0 {
+		t.Error("no request was sent")
+	}
+	for _, e := range report.Failed[:min(10, len(report.Failed))] {
+		t.Errorf("failed: %s", e)
+	}
+	for _, e := range report.Doubled[:min(10, len(report.Doubled))] {
+		t.Errorf("delivered twice: %s", e)
+	}
+	return report
+}
+
+// client avoids http.Transport, which would hide a lost GET by sending it again.
+type client struct {
+	address   string
+	keepAlive bool
+	timeout   time.Duration
+	conn      net.Conn
+	reader    *bufio.Reader
+}
+
+func (c *client) send(method, id string, delay time.Duration, body string) (echo Echo, err error) {
+	request, err := http.NewRequest(method, fmt.Sprintf("http://localhost/?id=%s&delay=%d", id, delay.Milliseconds()), strings.NewReader(body))
+	if err != nil {
+		return echo, err
+	}
+	request.Close = !c.keepAlive
+	if err := c.connect(); err != nil {
+		return echo, err
+	}
+	if err := errors.Join(c.conn.SetDeadline(time.Now().Add(c.timeout)), request.Write(c.conn)); err != nil {
+		c.close()
+		return echo, err
+	}
+	response, err := http.ReadResponse(c.reader, request)
+	if err != nil {
+		c.close()
+		return echo, err
+	}
+	defer response.Body.Close()
+	if echo, err = checkEcho(response, id, len(body)); err != nil || response.Close || request.Close {
+		c.close()
+	}
+	return echo, err
+}
+
+// connect keeps the connection unless the server has already closed it, which
+// any real client would have noticed too.
+func (c *client) connect() (err error) {
+	if c.conn != nil && c.conn.SetDeadline(time.Now().Add(time.Millisecond)) == nil {
+		if _, err := c.reader.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil
+		}
+	}
+	c.close()
+	network := "tcp"
+	if strings.HasPrefix(c.address, "/") {
+		network = "unix"
+	}
+	c.conn, err = net.DialTimeout(network, c.address, c.timeout)
+	c.reader = bufio.NewReader(c.conn)
+	return err
+}
+
+func (c *client) close() {
+	if c.conn != nil {
+		c.conn.Close()
+		c.conn = nil
+	}
+}

@@ -1,0 +1,25 @@
+//go:build vm
+
+// Package vm holds the tests that need systemd as PID 1, or the memory controller.
+// `make test-vm` runs them as root in the guest, all in one boot.
+package vm
+
+import (
+	"testing"
+
+	"github.com/scalws/scalws/test/internal/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+// inGuest is testbed.Run for a test that makes sense only in the guest.
+func inGuest(t *testing.T, body func(b *testbed.Bed)) {
+	t.Helper()
+	testbed.Need(t, testbed.Guest())
+	testbed.Run(t, body)
+}
+
+const (
+	shop        = "acme/shop"
+	shopAddress = "127.0.0.1:8080"
+)
