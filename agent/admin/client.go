@@ -1,0 +1,194 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	readTimeout    = 10 * time.Second
+	maxAnswerBytes = 256 << 20
+)
+
+// The errors of a Client wrap these where they apply.
+var (
+	ErrDown   = errors.New("the agent is down")
+	ErrDenied = errors.New("access denied")
+)
+
+// A Client calls one agent, and finds its token by itself. A read gives up
+// after 10 seconds; a change waits as long as its context allows.
+type Client struct {
+	// StateHome holds the tokens of a user's agents. It starts as $XDG_STATE_HOME.
+	StateHome string
+
+	address   netip.AddrPort
+	systemDir string
+	http      *http.Client
+}
+
+// NewClient refuses an address that is not on loopback. It does not connect.
+func NewClient(address string) (*Client, error) {
+	parsed, err := parseAddress(strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(address), "http://"), "/"))
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		StateHome: os.Getenv("XDG_STATE_HOME"),
+		address:   parsed,
+		systemDir: systemTokenDir,
+		// No proxy and no redirect: the token goes to this address alone.
+		http: &http.Client{
+			Transport:     &http.Transport{DisableKeepAlives: true},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}, nil
+}
+
+// Status calls GET /status.
+func (c *Client) Status(ctx context.Context) (status Status, err error) {
+	err = c.read(ctx, "/status", &status)
+	return status, err
+}
+
+// Journal calls GET /optimizer. app is empty for all apps, and may be a short name.
+func (c *Client) Journal(ctx context.Context, app string, after uint64) (journal Journal, err error) {
+	query := url.Values{"app": {app}, "after": {strconv.FormatUint(after, 10)}}
+	err = c.read(ctx, "/optimizer?"+query.Encode(), &journal)
+	return journal, err
+}
+
+// Reload returns once the configuration on disk serves.
+func (c *Client) Reload(ctx context.Context) (Result, error) { return c.change(ctx, "/reload", nil) }
+
+// Down returns once every unit that the agent made has stopped.
+func (c *Client) Down(ctx context.Context) (Result, error) { return c.change(ctx, "/down", nil) }
+
+// Steer acts on one app, which may be a short name. workers is for Scale alone.
+func (c *Client) Steer(ctx context.Context, app string, action Action, workers int) (Result, error) {
+	status, err := c.Status(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	found, err := status.FindApp(app)
+	if err != nil {
+		return Result{}, err
+	}
+	var body []byte
+	if action == Scale {
+		if body, err = json.Marshal(steering{Workers: &workers}); err != nil {
+			return Result{}, err
+		}
+	}
+	return c.change(ctx, "/apps/"+found.ID+"/"+string(action), body)
+}
+
+func (c *Client) read(ctx context.Context, path string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return c.call(ctx, http.MethodGet, path, "", nil, into)
+}
+
+// change tries the user's token, then the system's: an agent that was killed
+// leaves its own behind.
+func (c *Client) change(ctx context.Context, path string, body []byte) (Result, error) {
+	dirs := []string{c.systemDir}
+	if dir, err := userTokenDir(c.StateHome); err == nil {
+		dirs = []string{dir, c.systemDir}
+	}
+	var causes []string
+	for _, dir := range dirs {
+		file := tokenPath(dir, c.address)
+		token, err := os.ReadFile(file)
+		var pathErr *fs.PathError
+		if errors.As(err, &pathErr) {
+			causes = append(causes, fmt.Sprintf("  %s: %v", file, pathErr.Err))
+			continue
+		}
+		var result Result
+		err = c.call(ctx, http.MethodPost, path, string(bytes.TrimSpace(token)), body, &result)
+		if !errors.Is(err, ErrDenied) {
+			return result, err
+		}
+		causes = append(causes, fmt.Sprintf("  %s: not this agent's token", file))
+	}
+	// An agent that is down has no token either.
+	if err := c.read(ctx, "/healthz", &Result{}); err != nil {
+		return Result{}, err
+	}
+	return Result{}, &kindError{ErrDenied, fmt.Sprintf(
+		"access denied: a change needs the token of the agent at %s\n%s\nRun the command with sudo, or as the user who runs scalwsd.",
+		c.address, strings.Join(causes, "\n"))}
+}
+
+func (c *Client) call(ctx context.Context, method, path, token string, body []byte, into any) error {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.address.String()+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return c.diagnose(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
+	if err != nil {
+		return c.diagnose(err)
+	}
+	if len(data) > maxAnswerBytes {
+		return fmt.Errorf("the answer from %s exceeds %d MiB; ask for one app", c.address, maxAnswerBytes>>20)
+	}
+	if response.Header.Get(agentHeader) == "" {
+		return fmt.Errorf("%s answered %q, but is not scalwsd; give server.admin.listen with --admin", c.address, response.Status)
+	}
+	var result Result
+	if json.Unmarshal(data, into) != nil || json.Unmarshal(data, &result) != nil {
+		return fmt.Errorf("scalwsd answered %s %s with %q in a form unknown here; compare their versions", method, path, response.Status)
+	}
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+	return &kindError{kindOf(response.StatusCode), result.Error}
+}
+
+func kindOf(status int) error {
+	switch status {
+	case http.StatusNotFound:
+		return ErrNotFound
+	case http.StatusBadRequest:
+		return ErrInvalid
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return ErrDenied
+	}
+	return nil
+}
+
+func (c *Client) diagnose(err error) error {
+	const log = "Its log: journalctl -u scalwsd -n 30"
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return &kindError{ErrDown, fmt.Sprintf("the agent is down: nothing listens on %s\n"+
+			"Start it with: sudo systemctl start scalwsd\nIf it listens elsewhere, set --admin or $SCALWS_ADMIN.", c.address)}
+	case errors.Is(err, context.Canceled):
+		return &kindError{context.Canceled, "stopped waiting; the agent may still finish what it began"}
+	case errors.Is(err, context.DeadlineExceeded):
+		return &kindError{context.DeadlineExceeded, fmt.Sprintf("the agent at %s did not answer in time\n%s", c.address, log)}
+	}
+	return fmt.Errorf("no answer from the agent at %s: %w\n%s", c.address, err, log)
+}

@@ -1,0 +1,148 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type handler struct {
+	backend Backend
+	token   string
+	owner   Caller
+}
+
+func newHandler(backend Backend, token string, owner Caller) http.Handler {
+	h := &handler{backend: backend, token: token, owner: owner}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		answer(w, http.StatusOK, Result{})
+	})
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		answer(w, http.StatusOK, backend.Status().withLists())
+	})
+	mux.HandleFunc("GET /optimizer", h.optimizer)
+	mux.Handle("POST /reload", h.change(func(r *http.Request, by Caller, _ []byte) (Result, error) {
+		return backend.Reload(r.Context(), by)
+	}))
+	mux.Handle("POST /down", h.change(func(r *http.Request, by Caller, _ []byte) (Result, error) {
+		return backend.Down(r.Context(), by)
+	}))
+	mux.Handle("POST /apps/{tenant}/{app}/{action}", h.change(h.steer))
+	return refuseForeign(mux)
+}
+
+func (h *handler) optimizer(w http.ResponseWriter, r *http.Request) {
+	entries, err := h.journal(r.FormValue("app"), r.FormValue("after"))
+	if err != nil {
+		refuse(w, statusOf(err, http.StatusInternalServerError), err.Error())
+		return
+	}
+	answer(w, http.StatusOK, Journal{Entries: list(entries)})
+}
+
+func (h *handler) journal(name, afterText string) ([]Entry, error) {
+	after, err := strconv.ParseUint(afterText, 10, 64)
+	if afterText != "" && err != nil {
+		return nil, invalid("after is %.40q; give the seq of an entry", afterText)
+	}
+	if name == "" {
+		return h.backend.Journal("", after)
+	}
+	app, err := h.backend.Status().FindApp(name)
+	if err == nil {
+		return h.backend.Journal(app.ID, after)
+	}
+	// The entries of an app outlive its removal from the configuration.
+	if strings.Contains(name, "/") {
+		if all, _ := h.backend.Journal(name, 0); len(all) > 0 {
+			return h.backend.Journal(name, after)
+		}
+	}
+	return nil, err
+}
+
+// change makes a route that needs the token and answers with a Result.
+func (h *handler) change(do func(r *http.Request, by Caller, body []byte) (Result, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		by, ok := h.authenticate(r)
+		if !ok {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refuse(w, http.StatusUnauthorized, "a change needs the agent's bearer token")
+			return
+		}
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+		if err != nil {
+			refuse(w, statusOf(err, http.StatusBadRequest), fmt.Sprintf("read the body, of at most %d bytes: %v", maxBodyBytes, err))
+			return
+		}
+		result, err := do(r, by, body)
+		status := http.StatusOK
+		if err != nil {
+			result.Error = err.Error()
+			status = statusOf(err, http.StatusUnprocessableEntity)
+		}
+		answer(w, status, result)
+	})
+}
+
+func (h *handler) steer(r *http.Request, by Caller, body []byte) (Result, error) {
+	action := Action(r.PathValue("action"))
+	if !slices.Contains(actions, action) {
+		return Result{}, &kindError{ErrNotFound, fmt.Sprintf("no action %.40q; the actions are %v", action, actions)}
+	}
+	var workers int
+	if action == Scale {
+		var s steering
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.DisallowUnknownFields()
+		if decoder.Decode(&s) != nil || decoder.More() || s.Workers == nil || *s.Workers < 0 {
+			return Result{}, invalid(`scale needs a body like {"workers": 3}, with a whole number from 0 up`)
+		}
+		workers = *s.Workers
+	}
+	return h.backend.Steer(r.Context(), by, r.PathValue("tenant")+"/"+r.PathValue("app"), action, workers)
+}
+
+func invalid(format string, args ...any) error {
+	return &kindError{ErrInvalid, fmt.Sprintf(format, args...)}
+}
+
+func statusOf(err error, otherwise int) int {
+	var tooLarge *http.MaxBytesError
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, ErrInvalid):
+		return http.StatusBadRequest
+	case errors.As(err, &tooLarge):
+		return http.StatusRequestEntityTooLarge
+	}
+	return otherwise
+}
+
+func refuse(w http.ResponseWriter, status int, message string) {
+	answer(w, status, Result{Error: message})
+}
+
+func answer(w http.ResponseWriter, status int, body any) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, "encode the answer: "+err.Error())
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// Both can only fail for a client that has gone.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(ioTimeout))
+	w.WriteHeader(status)
+	_, _ = w.Write(append(data, '\n'))
+}

@@ -1,0 +1,134 @@
+// Package admin is the agent's HTTP API on loopback: its bodies, its server
+// and the client that scalwsctl uses.
+package admin
+
+import (
+	"time"
+
+	"github.com/scalws/scalws/policy"
+)
+
+// Status is the body of GET /status.
+type Status struct {
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	// Manager is "system", "user" or "sandbox".
+	Manager   string    `json:"manager"`
+	Optimizer Optimizer `json:"optimizer"`
+	// Warnings concern the whole host, and need an operator.
+	Warnings []string `json:"warnings"`
+	Tenants  []Tenant `json:"tenants"`
+	Apps     []App    `json:"apps"`
+}
+
+// Optimizer is the server.optimizer section in force.
+type Optimizer struct {
+	Enabled         bool    `json:"enabled"`
+	IntervalSeconds float64 `json:"interval_seconds"`
+	JournalSize     int     `json:"journal_size"`
+}
+
+// Tenant is one slice. Its figures are null where the kernel gives none.
+type Tenant struct {
+	Name             string   `json:"name"`
+	Slice            string   `json:"slice"`
+	MemoryBytes      *uint64  `json:"memory_bytes"`
+	MemoryLimitBytes *uint64  `json:"memory_limit_bytes"`
+	CPUSeconds       *float64 `json:"cpu_seconds"`
+	OOMKills         *uint64  `json:"oom_kills"`
+	Warnings         []string `json:"warnings"`
+}
+
+// App is one app and its slots.
+type App struct {
+	ID    string   `json:"id"`
+	State AppState `json:"state"`
+	// Since is when State last changed.
+	Since    time.Time `json:"since"`
+	Listen   string    `json:"listen"`
+	Runtime  string    `json:"runtime"`
+	Revision string    `json:"revision"`
+
+	Mode              string `json:"mode"`
+	Policy            string `json:"policy"`
+	Paused            bool   `json:"paused"`
+	Min               int    `json:"min"`
+	Max               int    `json:"max"`
+	TargetConcurrency int    `json:"target_concurrency"`
+	Target            int    `json:"target"`
+	Ready             int    `json:"ready"`
+	Standby           int    `json:"standby"`
+
+	MemoryPressure *float64 `json:"memory_pressure"`
+	// Why says in sentences why the app has this many workers: how the target
+	// came about, then what holds it there and what comes next.
+	Why []string `json:"why"`
+	// Window is the latest snapshot, and null before the first.
+	Window       *policy.Snapshot `json:"window"`
+	LastDecision *Entry           `json:"last_decision"`
+	Warnings     []string         `json:"warnings"`
+	Slots        []Slot           `json:"slots"`
+}
+
+// AppState sums an app up in a word.
+type AppState string
+
+// The states of an app.
+const (
+	AppStarting  AppState = "starting"
+	AppRunning   AppState = "running"
+	AppDeploying AppState = "deploying"
+	AppCrashLoop AppState = "crash-loop"
+	AppFailed    AppState = "failed"
+	AppStopping  AppState = "stopping"
+	AppStopped   AppState = "stopped"
+)
+
+// Slot is one unit of an app.
+type Slot struct {
+	Unit     string    `json:"unit"`
+	State    SlotState `json:"state"`
+	PID      int       `json:"pid"`
+	Since    time.Time `json:"since"`
+	InFlight int       `json:"in_flight"`
+	// Detail says why a slot is not ready.
+	Detail string `json:"detail,omitempty"`
+}
+
+// SlotState is a slot's place in its life.
+type SlotState string
+
+// The states of a slot.
+const (
+	SlotStarting SlotState = "starting"
+	SlotReady    SlotState = "ready"
+	SlotDraining SlotState = "draining"
+	SlotFailed   SlotState = "failed"
+)
+
+// Journal is the body of GET /optimizer, oldest entry first.
+type Journal struct {
+	Entries []Entry `json:"entries"`
+}
+
+// An Entry is one line of the audit log.
+type Entry struct {
+	Seq          uint64           `json:"seq"`
+	Time         time.Time        `json:"time"`
+	App          string           `json:"app"`
+	Rule         string           `json:"rule"`
+	Event        string           `json:"event"`
+	Old          int              `json:"old"`
+	New          int              `json:"new"`
+	Reason       string           `json:"reason"`
+	Measurements *policy.Snapshot `json:"measurements"`
+	// By names who asked for a change made by hand.
+	By string `json:"by,omitempty"`
+}
+
+// Result is the body of the answer to a change.
+type Result struct {
+	// Notes say what was done, a sentence each.
+	Notes []string `json:"notes,omitempty"`
+	Error string   `json:"error,omitempty"`
+}
