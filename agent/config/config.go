@@ -1,0 +1,114 @@
+// Package config reads scalws.yaml and the conf.d directory beside it.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/scalws/scalws/policy"
+)
+
+// DefaultPath is where the packages put the configuration.
+const DefaultPath = "/etc/scalws/scalws.yaml"
+
+// Config is a valid configuration, with every default filled in.
+type Config struct {
+	Server  Server
+	Tenants []*Tenant // by name
+	// Sources are the files that were read. Parse makes the same Config of them.
+	Sources []Source
+}
+
+// A Source is one file as it was read.
+type Source struct {
+	Path string `json:"path"`
+	Text string `json:"text"`
+}
+
+// Server holds the settings of the agent itself.
+type Server struct {
+	AdminListen string
+	Optimizer   Optimizer
+}
+
+// Optimizer says whether and how often the policies run.
+type Optimizer struct {
+	Enabled     bool
+	Interval    time.Duration
+	JournalSize int
+}
+
+// A Tenant is an owner: one slice, one Unix user, one set of limits.
+type Tenant struct {
+	Name string
+	// User is empty where the tenant has a user of its own.
+	User   string
+	Limits Limits
+	Apps   []*App // by name
+}
+
+// Limits are zero where there is none.
+type Limits struct {
+	MemoryBytes uint64
+	// SwapBytes is a pointer because zero forbids swapping.
+	SwapBytes  *uint64
+	CPUPercent int
+	Tasks      int
+}
+
+// An App is a listening address and the runtimes behind it.
+type App struct {
+	Tenant, Name string
+	// Listen is IP:PORT, or the absolute path of a Unix socket.
+	Listen          string
+	ListenGroup     string
+	TrustedProxies  []netip.Prefix
+	Runtime         Runtime
+	Workers         Workers
+	Queue           Queue
+	ResponseTimeout time.Duration
+}
+
+// ID is tenant/app.
+func (a *App) ID() string { return a.Tenant + "/" + a.Name }
+
+// A Runtime says how to start a worker. The agent stores it with each revision
+// and compares it on reload, so a new field must be empty by default.
+type Runtime struct {
+	Type string `json:"type"`
+	// Directory is absolute, with its symlinks unresolved.
+	Directory string            `json:"directory"`
+	Command   []string          `json:"command,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	// EnvFile is absolute, or relative to Directory.
+	EnvFile   string `json:"env_file,omitempty"`
+	Socket    string `json:"socket"`
+	ReadyPath string `json:"ready_path,omitempty"`
+	ReadyHost string `json:"ready_host,omitempty"`
+}
+
+// The values of Runtime.Type and Runtime.Socket.
+const (
+	Node = "node"
+	Exec = "exec"
+
+	Unix = "unix"
+	TCP  = "tcp"
+)
+
+// Workers says how many slots an app has, and how they come and go.
+type Workers struct {
+	// Scaling is what the engine needs: bounds, mode, interval and policy.
+	Scaling        policy.Config
+	MaxConcurrency int
+	StartTimeout   time.Duration
+	StopTimeout    time.Duration
+	// KeepOnReload starts a new revision at today's target, not at the minimum.
+	KeepOnReload bool
+}
+
+// Queue bounds the requests that wait for a worker.
+type Queue struct {
+	Size    int
+	Timeout time.Duration
+}

@@ -1,0 +1,149 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A decoder fills a Config from the merged files.
+type decoder struct {
+	config        *Config
+	faults        Faults
+	tenants, apps []scope
+	adminOrigin   string
+}
+
+// A scope is what the setters at one place in the files write to.
+type scope struct {
+	*decoder
+	tenant              *Tenant
+	app                 *App
+	scaling             *scaling
+	tenantNode, appNode *node
+	appPath             string
+}
+
+// A visit is one section as the user wrote it. Its node is nil if it was left out.
+type visit struct {
+	*node
+	path string
+	// bad holds the keys that have a fault already.
+	bad map[string]bool
+}
+
+// decode reports whether n has the form that def asks for. Where n is nil,
+// faults are placed at parent.
+func (d *decoder) decode(def *setting, s scope, n *node, parent place, path string) bool {
+	switch {
+	case def.set != nil:
+		return d.decodeValue(def, s, n, parent, path)
+	case def.entries == nil:
+		return d.decodeSection(def, s, n, parent, path)
+	case n == nil:
+		return true
+	case n.kind != yaml.MappingNode && !n.null:
+		d.faults.add(n.place, "%s: write each %s as NAME: with its settings indented below, and no leading dash", path, def.entries.noun)
+		return false
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.keys)) {
+		entry, entryPath := n.keys[name], join(path, name)
+		if !validName.MatchString(name) || len(name) > def.entries.longest {
+			d.faults.add(entry.place, "bad %s name %s: use at most %d lower-case letters, digits and dashes, starting with a letter or digit",
+				def.entries.noun, quote(name), def.entries.longest)
+		}
+		d.decodeSection(def, def.entries.begin(s, name, entry, entryPath), entry, entry.place, entryPath)
+	}
+	return true
+}
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
+
+func (d *decoder) decodeValue(def *setting, s scope, n *node, parent place, path string) bool {
+	switch {
+	case n != nil:
+	case def.example != "":
+		d.faults.add(parent, "%s is missing; add it, as in %s: %s", path, def.key, def.example)
+		return false
+	case def.fallback == "":
+		return true
+	default:
+		n = &node{place: parent, kind: yaml.ScalarNode, text: def.fallback}
+	}
+	err := def.set(s, n)
+	if several, ok := errors.AsType[Faults](err); ok {
+		for _, f := range several {
+			d.faults.add(place{f.File, f.Line}, "%s: %s", path, f.Message)
+		}
+	} else if err != nil {
+		d.faults.add(n.place, "%s: %v", path, err)
+	}
+	return err == nil
+}
+
+func (d *decoder) decodeSection(def *setting, s scope, n *node, at place, path string) bool {
+	if n != nil {
+		if at = n.place; n.kind != yaml.MappingNode && !n.null {
+			d.faults.add(at, "%s is a section; put keys below it, such as %s:", path, def.keys[0].key)
+			return false
+		}
+	}
+	v := &visit{node: n, path: path, bad: map[string]bool{}}
+	decodeKeys := func(keys []*setting) {
+		for _, child := range keys {
+			v.bad[child.key] = !d.decode(child, s, n.get(child.key), at, join(path, child.key))
+		}
+	}
+	if (n == nil || n.null) && def.variants != nil && def.keys[0].example != "" {
+		d.faults.add(at, "%s is missing; add it, with %s", path, def.examples())
+		return false
+	}
+	known := def.keys
+	if def.variants != nil {
+		chosen := def.variant(n)
+		if chosen == nil { // with no type, only the common keys have a meaning
+			decodeKeys(def.keys)
+			d.refuseUnknown(def, def.allKeys(), v)
+			return false
+		}
+		if chosen.begin != nil {
+			chosen.begin(s)
+		}
+		known = slices.Concat(def.keys, chosen.keys)
+	}
+	decodeKeys(known)
+	d.refuseUnknown(def, known, v)
+	if def.finish != nil {
+		def.finish(s, v)
+	}
+	return true
+}
+
+func (s *setting) variant(n *node) *variant {
+	name := s.keys[0].fallback
+	if given := n.get(s.keys[0].key); given != nil {
+		name, _ = oneOf(s.keys[0].shape.enum...).parse(given) // a bad one is reported with its key
+	}
+	if i := slices.IndexFunc(s.variants, func(v variant) bool { return v.name == name }); i >= 0 {
+		return &s.variants[i]
+	}
+	return nil
+}
+
+func (d *decoder) refuseUnknown(def *setting, known []*setting, v *visit) {
+	if v.node == nil {
+		return
+	}
+	where := "at the top level"
+	if v.path != "" {
+		where = "in " + v.path
+	}
+	for key, child := range v.keys {
+		if !takes(known, key) {
+			d.faults.add(child.place, "unknown key %s %s; %s", quote(key), where, adviseKey(key, def, known))
+		}
+	}
+}

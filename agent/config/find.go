@@ -1,0 +1,57 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Apps returns every app, by tenant and name.
+func (c *Config) Apps() []*App {
+	var apps []*App
+	for _, tenant := range c.Tenants {
+		apps = append(apps, tenant.Apps...)
+	}
+	return apps
+}
+
+// FindApp returns the app that MatchID picks for name.
+func (c *Config) FindApp(name string) (*App, error) {
+	apps := c.Apps()
+	ids := make([]string, len(apps))
+	for i, app := range apps {
+		ids[i] = app.ID()
+	}
+	id, err := MatchID(ids, name)
+	if err != nil {
+		return nil, err
+	}
+	return apps[slices.Index(ids, id)], nil
+}
+
+// MatchID resolves tenant/app, or an app's name that only one tenant uses.
+func MatchID(ids []string, name string) (string, error) {
+	var matches []string
+	for _, id := range ids {
+		if _, app, _ := strings.Cut(id, "/"); id == name || app == name {
+			matches = append(matches, id)
+		}
+	}
+	switch {
+	case len(matches) == 1:
+		return matches[0], nil
+	case len(matches) > 1:
+		return "", fmt.Errorf("app %s is ambiguous; name one of %s", quote(name), enumerate(matches))
+	case len(ids) == 0:
+		return "", fmt.Errorf("no app %s: none is configured", quote(name))
+	}
+	return "", fmt.Errorf("no app %s; the apps are %s", quote(name), enumerate(ids))
+}
+
+func enumerate(words []string) string {
+	const most = 20
+	if len(words) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
+	}
+	return strings.Join(words, ", ")
+}

@@ -1,0 +1,165 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// systemdPath is where systemd looks for a program named without a slash.
+var systemdPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+// FindProgram returns the absolute path of a command's program. A name with a
+// slash is relative to dir. Any other is searched for in env's PATH, then in
+// systemd's default PATH, then in the caller's.
+func FindProgram(dir, name string, env map[string]string) (string, error) {
+	if strings.Contains(name, "/") {
+		path := under(dir, name)
+		if err := checkProgram(path); err != nil {
+			return "", fmt.Errorf("program %w", err)
+		}
+		return filepath.Abs(path)
+	}
+	// A relative entry of the caller's PATH would mean another directory to the worker.
+	callers := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(entry string) bool { return !filepath.IsAbs(entry) })
+	for _, entry := range slices.Concat(filepath.SplitList(env["PATH"]), systemdPath, callers) {
+		if path := filepath.Join(under(dir, entry), name); checkProgram(path) == nil {
+			return filepath.Abs(path)
+		}
+	}
+	if first, _, spaced := strings.Cut(name, " "); spaced {
+		return "", fmt.Errorf("program %s and its arguments are written as one word; separate them, as in [node, server.js]", quote(first))
+	}
+	return "", fmt.Errorf("program %s was not found in PATH; %s", quote(name), installAdvice(dir, name))
+}
+
+func installAdvice(dir, name string) string {
+	const otherwise = ", give its full path, or set PATH under env"
+	switch {
+	case checkFile(filepath.Join(dir, name)) == nil:
+		return "write ./" + name + " for the one in the app's directory"
+	case name == "node" || name == "nodejs":
+		return "install the nodejs package (apt install nodejs, dnf install nodejs)" + otherwise
+	case name == "npm" || name == "npx":
+		return "install the npm package (apt install npm, dnf install npm)" + otherwise
+	}
+	return "install the package that provides it" + otherwise
+}
+
+func stat(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist; create it or correct the path", quote(path))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", quote(path), explainAccess(err))
+	}
+	return info, nil
+}
+
+func checkDirectory(path string) error {
+	info, err := stat(path)
+	if err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a directory; name the one that holds the app", quote(path))
+	}
+	return err
+}
+
+func checkFile(path string) error {
+	info, err := stat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; correct the path", quote(path))
+	}
+	return err
+}
+
+func checkProgram(path string) error {
+	info, err := stat(path)
+	switch {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file; correct the path", quote(path))
+	case info.Mode()&0o111 == 0:
+		return fmt.Errorf("%s is not executable; run chmod +x on it, or put its interpreter first", quote(path))
+	}
+	return nil
+}
+
+// checkHost looks at the settings that parsed; the others have a fault already.
+func checkHost(d *decoder) {
+	for _, s := range d.tenants {
+		if account, err := user.Lookup(s.tenant.User); s.tenant.User != "" && err == nil && account.Uid == "0" {
+			d.faults.add(s.tenantNode.get("user").place, "%s: %s has UID 0, and workers never run as root; name another user",
+				join("tenants", s.tenant.Name)+".user", quote(s.tenant.User))
+		}
+	}
+	for _, s := range d.apps {
+		checkRuntime(s.app.Runtime, func(key string, err error) {
+			if err != nil {
+				d.faults.add(s.appNode.get("runtime").get(key).place, "%s.runtime.%s: %v", s.appPath, key, err)
+			}
+		})
+	}
+}
+
+func checkRuntime(r Runtime, report func(key string, err error)) {
+	haveDirectory := false
+	if r.Directory != "" {
+		err := checkDirectory(r.Directory)
+		report("directory", err)
+		haveDirectory = err == nil
+	}
+	// A missing directory is one fault, not one more for each file in it.
+	reachable := func(path string) bool { return path != "" && (haveDirectory || filepath.IsAbs(path)) }
+	if reachable(r.EnvFile) {
+		report("env_file", checkFile(under(r.Directory, r.EnvFile)))
+	}
+	if len(r.Command) == 0 {
+		return
+	}
+	if program := r.Command[0]; reachable(program) || !strings.Contains(program, "/") {
+		_, err := FindProgram(r.Directory, program, r.Env)
+		report("command", err)
+	}
+	if script := nodeScript(r.Command); r.Type == Node && reachable(script) {
+		report("command", checkScript(under(r.Directory, script)))
+	}
+}
+
+// checkScript allows for the extension that node adds by itself.
+func checkScript(path string) error {
+	if _, err := stat(path); err != nil && checkFile(path+".js") != nil {
+		return fmt.Errorf("script %w", err)
+	}
+	return nil
+}
+
+// nodeScript returns the script that a command hands to node, or "" if unsure.
+func nodeScript(command []string) string {
+	if program := filepath.Base(command[0]); program != "node" && program != "nodejs" {
+		return ""
+	}
+	afterOption := false
+	for i := 1; i < len(command); i++ {
+		word := command[i]
+		switch option, _, hasValue := strings.Cut(word, "="); {
+		case slices.Contains([]string{"-", "-e", "--eval", "-p", "--print", "--run"}, option), strings.Contains(word, "$"):
+			return ""
+		case slices.Contains([]string{"-r", "--require", "--import", "--loader", "--experimental-loader", "--env-file"}, word):
+			i++
+		case strings.HasPrefix(word, "-"):
+			afterOption = !hasValue
+		case afterOption && !slices.Contains([]string{".js", ".mjs", ".cjs", ".ts"}, filepath.Ext(word)):
+			return "" // it may be the option's value
+		default:
+			return word
+		}
+	}
+	return ""
+}

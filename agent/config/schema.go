@@ -1,0 +1,148 @@
+package config
+
+import (
+	"net/netip"
+	"path"
+	"time"
+
+	"github.com/scalws/scalws/policy"
+)
+
+// schema is every setting. A row is a key, its kind, its default as a user would
+// write it (for a required one, an example), its help, and the field it sets.
+var schema = section("", "The configuration of scalws.", serverSettings, tenantSettings)
+
+var serverSettings = section("server", "The agent itself.",
+	section("admin", "The admin API.",
+		value("listen", loopbackAddress, "127.0.0.1:9750", "The loopback address of the admin API.",
+			func(s scope) *string { return &s.config.Server.AdminListen }),
+	).finished(noteAdminOrigin),
+	section("optimizer", "The loop that runs the policies.",
+		value("enabled", boolean, "true", "Whether the policies run.",
+			func(s scope) *bool { return &s.config.Server.Optimizer.Enabled }),
+		value("interval", duration("100ms", "1h"), "10s", "The length of a window.",
+			func(s scope) *time.Duration { return &s.config.Server.Optimizer.Interval }),
+		value("journal_size", integer(1, 1_000_000), "1000", "How many decisions the agent keeps in memory.",
+			func(s scope) *int { return &s.config.Server.Optimizer.JournalSize }),
+	),
+)
+
+var tenantSettings = section("tenants", "The owners of apps, by name.",
+	value("user", userName, "", "The Unix user of the workers; left out, one of the tenant's own.",
+		func(s scope) *string { return &s.tenant.User }),
+	section("limits", "What all of the tenant's workers may use together.",
+		value("memory", orInfinity(memorySize), "infinity", "The most memory.",
+			func(s scope) *uint64 { return &s.tenant.Limits.MemoryBytes }),
+		value("swap", orInfinity(swapSize), "infinity", "The most swap; 0 forbids swapping.",
+			func(s scope) **uint64 { return &s.tenant.Limits.SwapBytes }),
+		value("cpu", orInfinity(cpuShare), "infinity", "The most CPU time; 100% is one core.",
+			func(s scope) *int { return &s.tenant.Limits.CPUPercent }),
+		value("tasks", orInfinity(integer(1, 4_194_304)), "infinity", "The most processes and threads.",
+			func(s scope) *int { return &s.tenant.Limits.Tasks }),
+	),
+	appSettings,
+).named(entries{noun: "tenant", longest: 24, begin: beginTenant})
+
+var appSettings = section("apps", "The tenant's apps, by name.",
+	required("listen", listenAddress, "127.0.0.1:8080", "The address or Unix socket that takes requests.",
+		func(s scope) *string { return &s.app.Listen }),
+	value("listen_group", groupName, "", "The Unix group that may connect to the socket.",
+		func(s scope) *string { return &s.app.ListenGroup }),
+	value("trusted_proxies", networks, "127.0.0.1, ::1", "The peers whose X-Forwarded-* headers are kept.",
+		func(s scope) *[]netip.Prefix { return &s.app.TrustedProxies }),
+	runtimeSettings,
+	workerSettings,
+	section("queue", "The requests that wait for a worker.",
+		value("size", integer(1, 1_000_000), "1024", "How many may wait.",
+			func(s scope) *int { return &s.app.Queue.Size }),
+		value("timeout", duration("1ms", "1d"), "30s", "How long each may wait.",
+			func(s scope) *time.Duration { return &s.app.Queue.Timeout }),
+	),
+	value("response_timeout", duration("1ms", "7d"), "60s", "How long a worker may take to send a response's headers.",
+		func(s scope) *time.Duration { return &s.app.ResponseTimeout }),
+).named(entries{noun: "app", longest: 32, begin: beginApp}).finished(checkListenGroup)
+
+var runtimeSettings = section("runtime", "How to start a worker.",
+	required("type", oneOf(Node, Exec), Node, "What kind of program the worker is.",
+		func(s scope) *string { return &s.app.Runtime.Type }),
+	required("directory", directoryPath, "/srv/shop", "The working directory; a relative one starts at this file's.",
+		func(s scope) *string { return &s.app.Runtime.Directory }),
+	value("env", environment, "", "Environment variables, passed as typed.",
+		func(s scope) *map[string]string { return &s.app.Runtime.Env }),
+	value("env_file", filePath, "", "A file of NAME=value lines; a relative one starts at directory.",
+		func(s scope) *string { return &s.app.Runtime.EnvFile }),
+	value("socket", oneOf(Unix, TCP), Unix, "Whether $PORT is a socket's path or a port number.",
+		func(s scope) *string { return &s.app.Runtime.Socket }),
+	value("ready_path", urlPath, "", "The path of the readiness probe.",
+		func(s scope) *string { return &s.app.Runtime.ReadyPath }),
+	value("ready_host", hostName, "", "The Host header of the readiness probe.",
+		func(s scope) *string { return &s.app.Runtime.ReadyHost }),
+).typed(
+	variant{name: Node, keys: []*setting{commandSetting("[node, server.js]")}},
+	variant{name: Exec, keys: []*setting{commandSetting("[./server]")}},
+)
+
+func commandSetting(example string) *setting {
+	return required("command", commandLine, example, "The program and its arguments; no shell runs.",
+		func(s scope) *[]string { return &s.app.Runtime.Command })
+}
+
+var workerSettings = section("workers", "How many slots the app has, and how they come and go.",
+	value("min", integer(0, 1000), "1", "The fewest workers.",
+		func(s scope) *int { return &s.app.Workers.Scaling.Min }),
+	value("max", integer(1, 1000), "4", "The most workers.",
+		func(s scope) *int { return &s.app.Workers.Scaling.Max }),
+	value("target_concurrency", integer(1, 1_000_000), "4", "The requests in flight that fully utilise one worker.",
+		func(s scope) *int { return &s.app.Workers.Scaling.TargetConcurrency }),
+	value("max_concurrency", integer(0, 1_000_000), "0", "The most requests that one worker is given at once; 0 is no cap.",
+		func(s scope) *int { return &s.app.Workers.MaxConcurrency }),
+	value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), "recommend", "Whether decisions are made, recorded or applied.",
+		func(s scope) *policy.Mode { return &s.app.Workers.Scaling.Mode }),
+	scalingSettings,
+	value("start_timeout", duration("100ms", "1d"), "60s", "How long a worker may take to become ready.",
+		func(s scope) *time.Duration { return &s.app.Workers.StartTimeout }),
+	value("stop_timeout", duration("100ms", "7d"), "30s", "How long a draining worker may take to finish its requests.",
+		func(s scope) *time.Duration { return &s.app.Workers.StopTimeout }),
+	value("on_reload", choice(option[bool]{"min", false}, option[bool]{"keep", true}), "min",
+		"Whether a new revision starts at min or at the present target.",
+		func(s scope) *bool { return &s.app.Workers.KeepOnReload }),
+).finished(checkBounds)
+
+func beginTenant(s scope, name string, n *node, _ string) scope {
+	s.tenant, s.tenantNode = &Tenant{Name: name}, n
+	s.config.Tenants = append(s.config.Tenants, s.tenant)
+	s.tenants = append(s.tenants, s)
+	return s
+}
+
+func beginApp(s scope, name string, n *node, path string) scope {
+	s.app, s.appNode, s.appPath = &App{Tenant: s.tenant.Name, Name: name}, n, path
+	s.scaling = &scaling{}
+	s.app.Workers.Scaling.Interval = s.config.Server.Optimizer.Interval // the server's row comes first
+	s.tenant.Apps = append(s.tenant.Apps, s.app)
+	s.apps = append(s.apps, s)
+	return s
+}
+
+func noteAdminOrigin(s scope, v *visit) {
+	s.adminOrigin = "the default of server.admin.listen"
+	if listen := v.get("listen"); listen != nil {
+		s.adminOrigin = listen.String()
+	}
+}
+
+func checkListenGroup(s scope, v *visit) {
+	if s.app.ListenGroup != "" && !v.bad["listen"] && !path.IsAbs(s.app.Listen) {
+		s.faults.add(v.get("listen_group").place, "%s.listen_group: only a Unix socket has a group; remove it, or listen on a path", v.path)
+	}
+}
+
+func checkBounds(s scope, v *visit) {
+	switch bounds := s.app.Workers.Scaling; {
+	case v.bad["min"] || v.bad["max"] || bounds.Min <= bounds.Max:
+	case v.get("max") == nil:
+		s.faults.add(v.get("min").place, "%s: min (%d) is above the default max (%d); set max to %d or more", v.path, bounds.Min, bounds.Max, bounds.Min)
+	default:
+		s.faults.add(v.get("min").place, "%s: min (%d) is above max (%d); lower min or raise max", v.path, bounds.Min, bounds.Max)
+	}
+}
