@@ -12,8 +12,6 @@ import (
 	"testing"
 )
 
-func TestMain(m *testing.M) { Main(m) }
-
 func TestLoadCountsLossesAndDoubles(t *testing.T) {
 	b := newBed(t)
 	log, err := os.OpenFile(filepath.Join(b.AppDir, deliveryLog), os.O_WRONLY|os.O_APPEND, 0)

@@ -57,9 +57,13 @@ func Run(t *testing.T, body func(b *Bed)) {
 		body(newBed(t))
 		return
 	}
-	Need(t, sandbox.Available(), Program("node", "nodejs"))
+	Need(t, sandboxNeeds())
 	t.Parallel()
 	runInSandbox(t)
+}
+
+func sandboxNeeds() error {
+	return errors.Join(sandbox.Available(), Program("node", "nodejs"))
 }
 
 func runInSandbox(t *testing.T) {
