@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// growthLimit is the share of the tenant's memory at which growth stops.
-const growthLimit = 0.85
+// GrowthMemoryLimit is the share of the tenant's memory at which growth stops.
+const GrowthMemoryLimit = 0.85
 
 // gates is a set of conditions that keep a rule from firing.
 type gates uint
@@ -79,7 +79,7 @@ func (w *window) memoryHasRoom() bool {
 	if w.gaugesWorkingSet() {
 		used = w.s.MemoryWorkingSet
 	}
-	return used == nil || round(*used) < growthLimit
+	return used == nil || round(*used) < GrowthMemoryLimit
 }
 
 // gaugesWorkingSet is false for a snapshot without a working set: its memory
@@ -121,10 +121,10 @@ func (w *window) describeMemory() string {
 	}
 	if w.gaugesWorkingSet() {
 		return fmt.Sprintf("The tenant's memory working set is %s of its limit and growth needs less than %g; raise limits.memory.",
-			ratio(*w.s.MemoryWorkingSet), growthLimit)
+			ratio(*w.s.MemoryWorkingSet), GrowthMemoryLimit)
 	}
 	text := fmt.Sprintf("The tenant's memory pressure is %s and growth needs less than %g; raise limits.memory",
-		ratio(*w.s.MemoryPressure), growthLimit)
+		ratio(*w.s.MemoryPressure), GrowthMemoryLimit)
 	if w.cfg.Rules.Memory == MemoryWorkingSet {
 		return text + "."
 	}
