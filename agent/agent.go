@@ -1,0 +1,135 @@
+// Package agent is scalwsd: it observes each app, lets the policy decide, and
+// reconciles systemd's units with the decision.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/audit"
+	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/units"
+	"github.com/scalws/scalws/units/sandbox"
+)
+
+// Options say where an agent finds its configuration, state and manager.
+type Options struct {
+	ConfigPath string
+	StateDir   string
+	// User chooses the caller's own systemd over the system's.
+	User    bool
+	Version string
+	// Reload makes the agent reload its configuration on each signal.
+	Reload <-chan os.Signal
+}
+
+type agent struct {
+	options Options
+	ctx     context.Context
+	host    *host.Host
+	started time.Time
+	// adminListen is the address in force, which a reload cannot change.
+	adminListen string
+
+	// changeMu lets one change at a time alter the units. It is not held while one is awaited.
+	changeMu sync.Mutex
+
+	mu          sync.Mutex
+	cfg         *config.Config
+	configError string
+	tenants     map[string]*tenant.Tenant
+	apps        map[string]*app.App
+}
+
+// Run runs an agent until ctx ends, and leaves the apps running. It expects
+// scalws-proxy beside the running program.
+func Run(ctx context.Context, options Options) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a := &agent{options: options, ctx: ctx, started: time.Now(), tenants: map[string]*tenant.Tenant{}, apps: map[string]*app.App{}}
+	if a.host, err = openHost(options); err != nil {
+		return err
+	}
+	defer a.host.Store.Close()
+	cfg, err := a.firstConfig()
+	if err != nil {
+		return err
+	}
+	a.cfg, a.adminListen = cfg, cfg.Server.AdminListen
+	server, err := admin.Listen(a.adminListen, options.User)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	if a.host.Manager, err = units.Connect(ctx, options.User); err != nil {
+		return err
+	}
+	defer a.host.Manager.Close()
+	a.host.Audit = audit.New(a.host.Store, cfg.Server.Optimizer.JournalSize)
+	defer a.host.Audit.Close()
+	defer a.closeApps()
+
+	if err := a.start(cfg); err != nil {
+		return err
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(a) }()
+	log.Printf("scalwsd %s drives the %s manager, and answers on %s", options.Version, a.manager(), a.adminListen)
+	return a.supervise(served)
+}
+
+func openHost(options Options) (*host.Host, error) {
+	if !options.User && os.Geteuid() != 0 {
+		return nil, errors.New("driving the system manager needs root; use --user for your own systemd")
+	}
+	layout, err := host.NewLayout(options.User)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(layout.Proxy); err != nil {
+		return nil, fmt.Errorf("scalws-proxy must be beside scalwsd: %w", err)
+	}
+	unitDir, err := units.UnitDir(options.User)
+	if err != nil {
+		return nil, err
+	}
+	stateDir, err := filepath.Abs(options.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	// Proxies and workers must be able to pass through it.
+	if err := os.MkdirAll(filepath.Join(layout.RuntimeRoot, "scalws"), 0o755); err != nil {
+		return nil, err
+	}
+	owner := host.Owner(stateDir)
+	store, err := state.Open(stateDir, layout.VolatileState(owner))
+	return &host.Host{Layout: layout, Units: units.Dir{Path: unitDir, Owner: owner}, Store: store}, err
+}
+
+func (a *agent) manager() string {
+	switch {
+	case !a.options.User:
+		return "system"
+	case sandbox.Inside():
+		return "sandbox"
+	default:
+		return "user"
+	}
+}
+
+func (a *agent) closeApps() {
+	for _, app := range a.allApps() {
+		app.Close()
+	}
+}

@@ -1,0 +1,132 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/link"
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+// frontRetry is the pause after the socket or the proxy fails to start.
+const frontRetry = 2 * time.Second
+
+// front is the app's socket and proxy.
+type front struct {
+	socket, proxy frontUnit
+	retryAt       time.Time
+	// failure says why the socket or proxy did not start, and planError why the plan is not on disk.
+	failure, planError string
+	// outdated is set while the proxy runs a replaced binary, or as a former user.
+	outdated bool
+
+	control    *link.Listener
+	controlUID int
+	conn       *link.Conn
+	plan       wire.Plan
+	report     wire.Report
+	slots      map[string]wire.SlotReport
+
+	// changing is set from a commit until it serves, and retiring from Retire on.
+	changing, retiring bool
+	deployedBy         string
+}
+
+type frontUnit struct {
+	name  string
+	known bool
+	state units.State
+}
+
+func newFront(tenant, app string) front {
+	return front{socket: frontUnit{name: units.ProxySocket(tenant, app)}, proxy: frontUnit{name: units.ProxyService(tenant, app)}}
+}
+
+func (a *App) observeFront() {
+	for _, u := range []*frontUnit{&a.front.socket, &a.front.proxy} {
+		u.known = false
+		a.tracker.Observe(u.name)
+	}
+}
+
+func (a *App) observedFront(unit string, state units.State) bool {
+	for _, u := range []*frontUnit{&a.front.socket, &a.front.proxy} {
+		if u.name == unit {
+			u.known, u.state = true, state
+			return true
+		}
+	}
+	return false
+}
+
+// frontSettled reports whether both states are known, and no job is about to change them.
+func (a *App) frontSettled() bool {
+	f := &a.front
+	return f.socket.known && f.proxy.known && !a.tracker.Busy(f.socket.name) && !a.tracker.Busy(f.proxy.name)
+}
+
+func (a *App) frontDown() bool {
+	return a.frontSettled() && a.front.socket.state.Down() && a.front.proxy.state.Down()
+}
+
+// frontServes reports whether the proxy listens where it should, with the latest plan.
+func (a *App) frontServes() bool {
+	f := &a.front
+	return a.frontSettled() && f.socket.state.Running() && a.intent.Bound == socketOf(a.cfg) &&
+		f.conn != nil && f.report.Plan == f.plan.Seq
+}
+
+func (a *App) reconcileFront(now time.Time) {
+	f, manager := &a.front, a.host.Manager
+	if !a.frontSettled() || !a.due(now, f.retryAt) {
+		return
+	}
+	// With no record of the address, a running socket is taken to have the right one.
+	if a.intent.Bound == (units.Socket{}) && a.running {
+		a.intent.Bound = socketOf(a.cfg)
+		a.save()
+	}
+	moved := a.intent.Bound != socketOf(a.cfg)
+	switch {
+	case (a.halted() || moved) && !a.frontDown():
+		// The proxy requires its socket, so systemd stops it first.
+		a.runFront(&f.socket, func(ctx context.Context, socket string) error {
+			if err := manager.Stop(ctx, socket); err != nil {
+				return err
+			}
+			return manager.Stop(ctx, f.proxy.name)
+		})
+	case a.halted():
+	case f.socket.state.Down():
+		a.intent.Bound = socketOf(a.cfg)
+		a.save()
+		a.publish()
+		a.runFront(&f.socket, manager.Start)
+	case f.proxy.state.Down():
+		a.publish()
+		a.runFront(&f.proxy, manager.Start)
+	case f.outdated:
+		f.outdated = false
+		a.runFront(&f.proxy, manager.Restart)
+	}
+}
+
+func (a *App) runFront(u *frontUnit, job func(context.Context, string) error) {
+	started := time.Now()
+	a.tracker.Run(u.name, a.cfg.Workers.StopTimeout+jobTimeout, job, func(err error) {
+		a.observeFront()
+		if err == nil {
+			a.front.failure = ""
+			return
+		}
+		failure := fmt.Sprintf("Nothing answers on %s: %v. See journalctl -u %s.", a.cfg.Listen, err, u.name)
+		if a.front.failure == "" {
+			a.audit("listen", policy.Failed, "", failure)
+		}
+		a.front.failure, a.front.retryAt = failure, time.Now().Add(frontRetry)
+		a.failWaiters(&unitError{fmt.Errorf("%s: %s", a.id, failure), u.name, started})
+	})
+}

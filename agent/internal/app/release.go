@@ -1,0 +1,138 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/atomicfile"
+	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/units"
+)
+
+// A release is the revisions that serve together, one for each of the app's
+// runtimes. The first is the default runtime's, the only one that is scaled.
+type release []*runtimes.Revision
+
+func (r release) find(id string) *runtimes.Revision {
+	if i := slices.IndexFunc(r, func(rev *runtimes.Revision) bool { return rev.ID == id }); i >= 0 {
+		return r[i]
+	}
+	return nil
+}
+
+func (r release) equal(other release) bool {
+	return slices.EqualFunc(r, other, func(a, b *runtimes.Revision) bool { return a.ID == b.ID })
+}
+
+// with returns r and those of other that it lacks.
+func (r release) with(other release) release {
+	both := slices.Clone(r)
+	for _, rev := range other {
+		if r.find(rev.ID) == nil {
+			both = append(both, rev)
+		}
+	}
+	return both
+}
+
+// newRelease makes the release that cfg asks for. It takes from known each
+// revision whose runtime is unchanged, and numbers new ones from generation.
+func newRelease(cfg *config.App, owner runtimes.Owner, known release, generation int) (release, int, error) {
+	var r release
+	for _, rt := range []config.Runtime{cfg.Runtime} {
+		unchanged := func(rev *runtimes.Revision) bool { return rev.Matches(rt, owner.UserName()) && r.find(rev.ID) == nil }
+		if i := slices.IndexFunc(known, unchanged); i >= 0 {
+			r = append(r, known[i])
+			continue
+		}
+		rev, err := runtimes.Resolve(rt, owner, generation)
+		if err != nil {
+			return nil, 0, fmt.Errorf("%s: %w", cfg.ID(), err)
+		}
+		generation++
+		r = append(r, rev)
+	}
+	return r, generation, nil
+}
+
+// Render returns the unit files of an app that starts now.
+func Render(layout host.Layout, cfg *config.App, owner runtimes.Owner) ([]units.File, error) {
+	r, _, err := newRelease(cfg, owner, nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	return render(layout, cfg, owner.UserName(), r)
+}
+
+func socketOf(cfg *config.App) units.Socket {
+	return units.Socket{Tenant: cfg.Tenant, App: cfg.Name, Listen: cfg.Listen, Group: cfg.ListenGroup}
+}
+
+func render(layout host.Layout, cfg *config.App, user string, r release) ([]units.File, error) {
+	all := []interface{ Render() (units.File, error) }{
+		socketOf(cfg),
+		units.Proxy{
+			Tenant: cfg.Tenant, App: cfg.Name, User: user, StopTimeout: cfg.Workers.StopTimeout,
+			Command: []string{layout.Proxy, "--control", layout.ControlDir(cfg.ID())},
+		},
+	}
+	for _, rev := range r {
+		env := layout.EnvDir(cfg.ID(), rev.ID)
+		all = append(all, units.Slot{
+			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
+			Directory: rev.Directory, Command: rev.Command, StopTimeout: cfg.Workers.StopTimeout,
+			EnvFile: filepath.Join(env, envFile), SlotEnvDir: env, RuntimeDir: host.SlotsDir(cfg.ID(), rev.ID),
+		})
+	}
+	var files []units.File
+	for _, unit := range all {
+		file, err := unit.Render()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", cfg.ID(), err)
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// envFile has a revision's environment. Beside it, a file for each slot has its PORT.
+const envFile = "env"
+
+// writeEnv keeps values out of unit files and their properties, which anyone can read.
+func (a *App) writeEnv(revision, name string, env map[string]string) error {
+	dir := a.host.EnvDir(a.id, revision)
+	text, err := units.EnvironmentFile(env)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(dir, name), []byte(text), 0o600)
+}
+
+// current returns the revisions that should have slots.
+func (a *App) current() release { return a.intent.Serving.with(a.intent.Pending) }
+
+// removeUnusedRevisions needs no daemon-reload: systemd has unloaded their stopped instances.
+func (a *App) removeUnusedRevisions() {
+	for id := range a.installed {
+		inUse := a.running && a.current().find(id) != nil
+		if inUse || slices.ContainsFunc(a.slots, func(s *slot) bool { return s.revision == id }) {
+			continue
+		}
+		err := errors.Join(
+			a.host.Units.Remove(units.SlotTemplate(a.cfg.Tenant, a.cfg.Name, id)),
+			os.RemoveAll(a.host.EnvDir(a.id, id)))
+		if err != nil {
+			a.logf("remove revision %s: %v", id, err)
+		}
+		_ = os.Remove(filepath.Join(a.host.RuntimeRoot, host.SlotsDir(a.id, id)))
+		delete(a.installed, id)
+	}
+}

@@ -1,0 +1,171 @@
+package app
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/units"
+)
+
+// A slot's life:
+//
+//	starting ⇄ ready ⇄ draining → stopping → gone
+//	    ↑↓       ↓
+//	    failed ←─┘
+type phase int
+
+const (
+	starting phase = iota
+	ready
+	draining
+	stopping
+	failed // stopped, and waiting out its back-off
+)
+
+type slot struct {
+	unit, revision string
+	// endpoint is the slot as the plan describes it, but for its role.
+	endpoint wire.Slot
+
+	phase phase
+	since time.Time
+	// admitted slots are in the rotation. One that turns unready stays admitted,
+	// so that the proxy can take it back without the agent.
+	admitted bool
+	// resumable is set on a draining slot that was ready, and may be taken back.
+	resumable bool
+	// drainPlan is the first plan that leaves a draining slot out of the rotation.
+	drainPlan uint64
+	// outgoing slots serve until their replacement is ready.
+	outgoing bool
+
+	launched time.Time
+	process  units.State
+	// down is set on a failed slot once its unit has stopped.
+	down     bool
+	failures int
+	retryAt  time.Time
+	detail   string
+
+	stopRetryAt time.Time
+}
+
+func (s *slot) enter(p phase, now time.Time) {
+	s.phase, s.since = p, now
+	if p != starting && p != ready {
+		s.admitted = false
+	}
+}
+
+// member slots count towards their revision's wanted number.
+func (s *slot) member() bool { return !s.outgoing && s.phase != draining && s.phase != stopping }
+
+// role is empty for a slot that the proxy need not know of.
+func (s *slot) role() wire.Role {
+	switch {
+	case s.admitted:
+		return wire.Serve
+	case s.phase == starting || s.phase == ready:
+		return wire.Probe
+	case s.phase == draining:
+		return wire.Drain
+	default:
+		return ""
+	}
+}
+
+func (a *App) newSlot(revision string, number int) *slot {
+	return &slot{
+		unit: units.SlotName(a.cfg.Tenant, a.cfg.Name, revision, number), revision: revision,
+		endpoint: wire.Slot{Name: revision + "@" + strconv.Itoa(number), Number: number},
+	}
+}
+
+func (a *App) countSlots(match func(*slot) bool) int {
+	n := 0
+	for _, s := range a.slots {
+		if match(s) {
+			n++
+		}
+	}
+	return n
+}
+
+func (a *App) readySlots(revision string) int {
+	return a.countSlots(func(s *slot) bool { return s.revision == revision && s.phase == ready })
+}
+
+// launch starts a slot's unit. The proxy probes it from the same moment.
+func (a *App) launch(s *slot, rev *runtimes.Revision, now time.Time) {
+	s.process, s.down, s.launched = units.State{}, false, now
+	a.awaitProbe(s, now)
+	if err := a.assignEndpoint(s, rev); err != nil {
+		a.fail(s, now, "could not be prepared: "+err.Error())
+		return
+	}
+	a.tracker.Run(s.unit, jobTimeout, a.host.Manager.Start, func(err error) {
+		if err != nil && s.phase == starting {
+			a.fail(s, time.Now(), "did not start: "+err.Error())
+		}
+	})
+}
+
+// awaitProbe voids what is known of the slot's last process.
+func (a *App) awaitProbe(s *slot, now time.Time) {
+	a.epoch++
+	s.endpoint.Epoch, s.admitted = a.epoch, false
+	s.enter(starting, now)
+}
+
+// maxSocketPath is the size of sun_path, less its NUL.
+const maxSocketPath = 107
+
+func (a *App) assignEndpoint(s *slot, rev *runtimes.Revision) (err error) {
+	e := &s.endpoint
+	a.host.Ports.Release(e.Address)
+	e.Network, e.ReadyPath, e.ReadyHost = rev.Runtime.Socket, rev.Runtime.ReadyPath, rev.Runtime.ReadyHost
+	e.Address = a.host.SlotSocket(a.id, rev.ID, e.Number)
+	port := e.Address
+	if e.Network == config.TCP {
+		if e.Address, err = a.host.Ports.Take(); err != nil {
+			return err
+		}
+		port = portOf(e.Address)
+	} else if len(port) > maxSocketPath {
+		return fmt.Errorf("its socket's path %s is longer than %d bytes; shorten the app's name", port, maxSocketPath)
+	}
+	return a.writeEnv(rev.ID, strconv.Itoa(e.Number), map[string]string{"PORT": port})
+}
+
+// drain takes a slot out of the rotation. It is stopped once the proxy confirms that it is empty.
+func (a *App) drain(s *slot, now time.Time) {
+	a.tenant.Booted(s.unit)
+	s.resumable = s.phase == ready && !s.outgoing
+	// Only a process that has been in the rotation can hold requests.
+	if s.admitted || s.phase == ready || a.active(s) > 0 {
+		s.enter(draining, now)
+		s.drainPlan = a.front.plan.Seq + 1
+	} else {
+		s.enter(stopping, now)
+	}
+}
+
+// stop calls done once the unit has stopped. Until then it may be called again and again.
+func (a *App) stop(s *slot, now time.Time, done func()) {
+	if a.tracker.Busy(s.unit) || !a.due(now, s.stopRetryAt) {
+		return
+	}
+	a.tracker.Run(s.unit, a.cfg.Workers.StopTimeout+jobTimeout, a.host.Manager.Stop, func(err error) {
+		if err != nil {
+			a.logf("%v", err)
+			s.stopRetryAt = time.Now().Add(time.Second)
+			return
+		}
+		s.process = units.State{}
+		done()
+	})
+}

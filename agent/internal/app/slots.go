@@ -1,0 +1,187 @@
+package app
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/cgroupfs"
+	"github.com/scalws/scalws/policy"
+)
+
+// budgetRecheck is how often a start that the memory budget refused is tried again.
+const budgetRecheck = time.Second
+
+// wanted is how many members a revision should have.
+func (a *App) wanted(revision string) int {
+	switch {
+	case a.halted():
+		return 0
+	case a.intent.Serving[0].ID == revision:
+		return a.intent.Target
+	case a.intent.Pending != nil && a.intent.Pending[0].ID == revision:
+		return a.pendingTarget()
+	default:
+		return 0
+	}
+}
+
+func (a *App) reconcileSlots(now time.Time) {
+	if a.halted() {
+		// The workers outlast the proxy, which has accepted requests to finish.
+		if a.frontDown() {
+			a.drainAll(now, func(*slot) bool { return true })
+		}
+		return
+	}
+	overBudget := a.overBudget
+	a.overBudget = ""
+	current := a.current()
+	for _, rev := range current {
+		a.resize(rev, now)
+	}
+	if a.overBudget != "" && overBudget == "" {
+		a.audit("memory_budget", policy.Blocked, "", "A slot waits to start: "+a.overBudget+".")
+	}
+
+	for _, s := range a.slots {
+		if s.phase == ready && a.intent.Serving.find(s.revision) != nil {
+			s.admitted = true
+		}
+	}
+	// An old revision's slots serve until something else can.
+	relieved := a.hasReady(a.intent.Serving, 1)
+	a.drainAll(now, func(s *slot) bool { return current.find(s.revision) == nil && (relieved || !s.admitted) })
+}
+
+func (a *App) drainAll(now time.Time, match func(*slot) bool) {
+	for _, s := range a.slots {
+		if s.phase != draining && s.phase != stopping && match(s) {
+			a.drain(s, now)
+		}
+	}
+}
+
+// resize gives a revision the members that it wants.
+func (a *App) resize(rev *runtimes.Revision, now time.Time) {
+	var members []*slot
+	for _, s := range a.slots {
+		if s.revision == rev.ID && s.member() {
+			members = append(members, s)
+		}
+	}
+	want := a.wanted(rev.ID)
+	// Those that do not serve go first, then the highest.
+	slices.SortStableFunc(members, func(x, y *slot) int { return cmp.Compare(usefulness(y), usefulness(x)) })
+	for _, s := range members[min(want, len(members)):] {
+		a.drain(s, now)
+	}
+	for have := len(members); have < want && a.grow(rev, have, now); have++ {
+	}
+
+	replaced := a.countSlots(func(s *slot) bool { return s.revision == rev.ID && s.member() && s.phase == ready }) >= want
+	a.drainAll(now, func(s *slot) bool { return s.revision == rev.ID && s.outgoing && (replaced || s.phase != ready) })
+}
+
+func usefulness(s *slot) int {
+	switch s.phase {
+	case ready:
+		return 2
+	case starting:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// grow adds one member, and reports whether it could.
+func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
+	taken := map[int]bool{}
+	for _, s := range a.slots {
+		if s.revision != rev.ID {
+			continue
+		}
+		if s.phase == draining && s.resumable {
+			s.enter(ready, now)
+			return true
+		}
+		taken[s.endpoint.Number] = true
+	}
+	number := 1
+	for taken[number] {
+		number++
+	}
+	// One number past the maximum lets a replacement start before its predecessor goes.
+	spare := min(a.countSlots(func(s *slot) bool { return s.revision == rev.ID && s.outgoing }), 1)
+	if number > max(a.cfg.Workers.Scaling.Max, a.wanted(rev.ID))+spare {
+		return false
+	}
+	s := a.newSlot(rev.ID, number)
+	if a.tracker.Busy(s.unit) || !a.admit(s, have, now) {
+		return false
+	}
+	a.addSlot(s)
+	a.launch(s, rev, now)
+	return true
+}
+
+// admit holds growth to the tenant's memory budget. The minimum and a deploy
+// are not growth: refusing them would leave an app down, or beyond mending.
+func (a *App) admit(s *slot, have int, now time.Time) bool {
+	if have < a.floor() || s.revision != a.intent.Serving[0].ID {
+		return true
+	}
+	if err := a.tenant.Admit(s.unit, a.workerBytes()); err != nil {
+		a.overBudget = err.Error()
+		a.due(now, now.Add(budgetRecheck))
+		return false
+	}
+	return true
+}
+
+// workerBytes is what one more worker is expected to need: what the first ready one has.
+func (a *App) workerBytes() uint64 {
+	for _, s := range a.slots {
+		if s.phase == ready && s.revision == a.intent.Serving[0].ID {
+			if m, err := cgroupfs.ReadMemory(cgroupDir(s.process)); err == nil {
+				a.window.workerBytes = m.WorkingSetBytes()
+			}
+			break
+		}
+	}
+	return a.window.workerBytes
+}
+
+// addSlot keeps the slots in order of number.
+func (a *App) addSlot(s *slot) {
+	i, _ := slices.BinarySearchFunc(a.slots, s, func(x, y *slot) int {
+		return cmp.Or(cmp.Compare(x.revision, y.revision), cmp.Compare(x.endpoint.Number, y.endpoint.Number))
+	})
+	a.slots = slices.Insert(a.slots, i, s)
+}
+
+// stopDrained runs after publish, so the plan on disk already leaves these slots out.
+func (a *App) stopDrained(now time.Time) {
+	for _, s := range a.slots {
+		if s.phase == draining && (a.drained(s) || a.due(now, s.since.Add(a.cfg.Workers.StopTimeout))) {
+			s.enter(stopping, now)
+		}
+		if s.phase == stopping {
+			a.stop(s, now, func() {
+				a.host.Ports.Release(s.endpoint.Address)
+				a.slots = slices.DeleteFunc(a.slots, func(other *slot) bool { return other == s })
+			})
+		}
+	}
+}
+
+func (a *App) drained(s *slot) bool {
+	if a.front.conn == nil {
+		return a.front.proxy.known && a.front.proxy.state.PID == 0
+	}
+	return a.front.report.Plan >= s.drainPlan && a.active(s) == 0
+}
+
+// stopped reports whether none of the app's units runs.
+func (a *App) stopped() bool { return len(a.slots) == 0 && a.frontDown() }

@@ -1,0 +1,126 @@
+package app
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/policy"
+)
+
+// Status reports false for an app that is neither configured nor on its way out.
+func (a *App) Status() (admin.App, bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.engaged() {
+		return admin.App{}, false
+	}
+	scaling := a.cfg.Workers.Scaling
+	status := admin.App{
+		ID: a.id, State: a.state, Since: a.since.UTC(), Listen: a.cfg.Listen, Runtime: a.cfg.Runtime.Type,
+		Mode: string(scaling.Mode), Paused: a.intent.Paused,
+		Min: scaling.Min, Max: scaling.Max, TargetConcurrency: scaling.TargetConcurrency,
+		Ready: a.ready(), Window: a.window.last, LastDecision: a.intent.Decision,
+		Why: a.why(), Warnings: a.warnings(), Slots: []admin.Slot{},
+	}
+	if a.running {
+		status.Policy, status.Revision = scaling.Policy.Name(), a.intent.Serving[0].ID
+		status.Target = a.wanted(status.Revision)
+	}
+	for _, s := range a.slots {
+		status.Slots = append(status.Slots, admin.Slot{
+			Unit: s.unit, State: s.state(), PID: s.process.PID, Since: s.since.UTC(), InFlight: a.active(s), Detail: s.detail,
+		})
+	}
+	return status, true
+}
+
+func (s *slot) state() admin.SlotState {
+	switch s.phase {
+	case starting:
+		return admin.SlotStarting
+	case ready:
+		return admin.SlotReady
+	case failed:
+		return admin.SlotFailed
+	default:
+		return admin.SlotDraining
+	}
+}
+
+func (s *slot) looping() bool { return s.failures >= loopAfter && s.member() }
+
+func (a *App) summary() admin.AppState {
+	switch {
+	case a.halted() && a.stopped():
+		return admin.AppStopped
+	case a.halted():
+		return admin.AppStopping
+	case a.front.failure != "":
+		return admin.AppFailed
+	case a.intent.Pending != nil:
+		return admin.AppDeploying
+	case slices.ContainsFunc(a.slots, (*slot).looping):
+		return admin.AppCrashLoop
+	case a.ready() == 0:
+		return admin.AppStarting
+	default:
+		return admin.AppRunning
+	}
+}
+
+func (a *App) warnings() []string {
+	warnings := []string{a.front.failure, a.front.planError, a.deployError}
+	if i := slices.IndexFunc(a.slots, (*slot).looping); i >= 0 {
+		s := a.slots[i]
+		warnings = append(warnings, fmt.Sprintf("%s is in a crash loop: it has failed %d times in a row. See journalctl -u %s.", s.unit, s.failures, s.unit))
+	}
+	if a.window.missing && !a.halted() {
+		warnings = append(warnings, "The proxy gives no stats, so the target holds. See journalctl -u "+a.front.proxy.name+".")
+	}
+	return slices.DeleteFunc(warnings, func(w string) bool { return w == "" })
+}
+
+// why leaves the rules to the engine, and adds what only the agent knows.
+func (a *App) why() []string {
+	switch {
+	case !a.running:
+		return []string{"The app is being taken down."}
+	case a.intent.Stopped:
+		return []string{"The app was stopped by hand. scalwsctl start " + a.id + " starts it."}
+	}
+	why := []string{a.origin()}
+	if a.overBudget != "" {
+		why = append(why, "A slot waits to start: "+a.overBudget+".")
+	}
+	switch {
+	case a.intent.Paused:
+		return append(why, "Decisions are paused. scalwsctl resume "+a.id+" resumes them.")
+	case !a.optimizer.Enabled:
+		return append(why, "No decisions are made, because server.optimizer.enabled is false.")
+	case a.window.last == nil:
+		return append(why, fmt.Sprintf("No window of %v has ended yet.", a.optimizer.Interval))
+	}
+	now := *a.window.last
+	now.Ready, now.Target, now.Paused = a.ready(), a.intent.Target, false
+	return append(why, policy.Explain(a.cfg.Workers.Scaling, a.intent.Engine, now)...)
+}
+
+func (a *App) origin() string {
+	change := a.intent.Change
+	if change == nil {
+		return fmt.Sprintf("The target has been %d since the app started.", a.intent.Target)
+	}
+	return fmt.Sprintf("The target went from %d to %d at %s (%s): %s", change.Old, change.New, change.Time.Local().Format(time.DateTime), change.Rule, change.Reason)
+}
+
+// Workers is the cheap part of Status.
+func (a *App) Workers() (ready, target int, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.running {
+		return 0, 0, false
+	}
+	return a.ready(), a.wanted(a.intent.Serving[0].ID), true
+}

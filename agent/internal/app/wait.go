@@ -1,0 +1,97 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/units"
+)
+
+// A Wait blocks until a command has taken effect. Cancelling ctx ends the wait, not the command.
+type Wait func(ctx context.Context) error
+
+// A condition is tested under the lock, after each reconciliation.
+type condition func() bool
+
+type waiter struct {
+	met    condition
+	result chan error
+}
+
+// command runs start under the lock, and returns a Wait for the condition that it gives.
+func (a *App) command(start func() (condition, error)) Wait {
+	w := &waiter{result: make(chan error, 1)}
+	var patience time.Duration
+	a.do(func() {
+		var err error
+		if w.met, err = start(); err != nil {
+			w.result <- err
+			return
+		}
+		a.waiters = append(a.waiters, w)
+		// The proxy, the drain and the stop may each take a stop_timeout.
+		patience = a.cfg.Workers.StartTimeout + 3*a.cfg.Workers.StopTimeout + 2*jobTimeout
+	})
+	return func(ctx context.Context) error {
+		select {
+		case err := <-w.result:
+			return a.withLog(ctx, err)
+		case <-time.After(max(patience, jobTimeout)):
+			return fmt.Errorf("%s: the change is still not complete after %v; see scalwsctl status %s", a.id, patience, a.id)
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-a.ctx.Done():
+			return fmt.Errorf("%s: scalwsd stopped before the change was complete; the next one carries it on", a.id)
+		}
+	}
+}
+
+func (a *App) settle() {
+	if a.front.changing && a.serves() {
+		a.front.changing = false
+	}
+	a.waiters = slices.DeleteFunc(a.waiters, func(w *waiter) bool {
+		met := w.met()
+		if met {
+			w.result <- nil
+		}
+		return met
+	})
+}
+
+func (a *App) failWaiters(err error) {
+	for _, w := range a.waiters {
+		w.result <- err
+	}
+	a.waiters, a.front.changing = nil, false
+}
+
+// A unitError is a failure that the unit's own log may explain.
+type unitError struct {
+	error
+	unit  string
+	since time.Time
+}
+
+const logLines = 15
+
+// withLog runs journalctl, so it is left to whoever waits, outside the lock.
+func (a *App) withLog(ctx context.Context, err error) error {
+	failure, ok := errors.AsType[*unitError](err)
+	if !ok {
+		return err
+	}
+	lines, logErr := units.LastLog(ctx, a.host.User, failure.unit, failure.since, logLines)
+	switch {
+	case logErr != nil:
+		return fmt.Errorf("%w\nIts log could not be read: %w", err, logErr)
+	case len(lines) == 0:
+		return fmt.Errorf("%w\n%s logged nothing", err, failure.unit)
+	default:
+		return fmt.Errorf("%w\nThe last lines from %s:\n  %s", err, failure.unit, strings.Join(lines, "\n  "))
+	}
+}

@@ -1,0 +1,135 @@
+package app
+
+import (
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/policy"
+)
+
+// window turns the proxy's cumulative counters into one snapshot an interval.
+type window struct {
+	// end is when the open window closes. It is a multiple of the interval, so
+	// that a cooldown of six windows never takes a seventh through jitter.
+	end time.Time
+	// poll is the request for counters that closes the window that ended at closing.
+	poll    uint64
+	closing time.Time
+
+	incarnation string
+	// base is the counters when the open window began, or nil if they are unknown.
+	base *wire.Counters
+	last *policy.Snapshot
+	// missing is set while the proxy runs and gives no stats.
+	missing     bool
+	workerBytes uint64
+}
+
+func (a *App) reconcileWindow(now time.Time) {
+	w, interval := &a.window, a.optimizer.Interval
+	if a.halted() {
+		w.end, w.last = time.Time{}, nil
+		return
+	}
+	next := now.Truncate(interval).Add(interval)
+	if w.end.IsZero() || w.end.After(next) { // the clock was set back, or the interval shortened
+		w.end = next
+	}
+	if !a.due(now, w.end) {
+		return
+	}
+	w.end = next
+	a.due(now, next)
+	if !w.closing.IsZero() {
+		w.base, w.missing = nil, true // the last poll went unanswered
+	}
+	end := now.Truncate(interval)
+	switch f := &a.front; {
+	case f.conn != nil:
+		w.poll++
+		w.closing = end
+		f.conn.Send(wire.Order{Poll: w.poll})
+	case f.proxy.known && f.proxy.state.Down() && f.socket.state.Running():
+		w.closing, w.missing = time.Time{}, false
+		a.decide(end, wire.Counters{}) // any request would have started the proxy
+	default:
+		w.closing, w.base, w.missing = time.Time{}, nil, w.last != nil
+	}
+}
+
+func (a *App) reported(r wire.Report) {
+	w, interval := &a.window, a.optimizer.Interval
+	if r.Incarnation != w.incarnation || w.base == nil {
+		w.base = &r.Counters
+		if r.Incarnation != w.incarnation && r.Counters.Uptime < interval {
+			w.base = &wire.Counters{}
+		}
+		w.incarnation = r.Incarnation
+	}
+	if w.closing.IsZero() || r.Poll != w.poll {
+		return
+	}
+	end := w.closing
+	w.closing, w.missing = time.Time{}, false
+	delta, ok := r.Counters.Sub(*w.base)
+	// A sliver says too little to decide on, and goes into the next window.
+	if ok && delta.Uptime < interval/2 {
+		return
+	}
+	w.base = &r.Counters
+	if ok && !a.halted() {
+		a.decide(end, delta)
+	}
+}
+
+// telemetry turns a window's counters into averages.
+func telemetry(c wire.Counters) policy.Snapshot {
+	ratio := func(part, whole uint64) float64 { return float64(part) / float64(max(whole, 1)) }
+	milliseconds := func(q float64) float64 { return float64(c.Latency.Quantile(q)) / float64(time.Millisecond) }
+	span := uint64(c.Uptime.Microseconds())
+	s := policy.Snapshot{
+		Requests: int(c.Requests), Rejected: int(c.Rejected), ErrorRatio: min(ratio(c.Errors, c.Answers), 1),
+		P50Ms: milliseconds(0.5), P95Ms: milliseconds(0.95), P99Ms: milliseconds(0.99),
+		InFlight: ratio(c.InFlightMicros, span), Queued: ratio(c.QueuedMicros, span), Streams: ratio(c.StreamMicros, span),
+		ServiceMs: ratio(c.ServiceMicros, c.Served) / 1000,
+	}
+	if c.CacheLookups > 0 {
+		s.CacheHitRatio = new(min(ratio(c.CacheHits, c.CacheLookups), 1))
+	}
+	return s
+}
+
+func (a *App) decide(end time.Time, counters wire.Counters) {
+	s := telemetry(counters)
+	s.Time, s.App = end.UTC(), a.id
+	s.Ready, s.Target = a.ready(), a.intent.Target
+	s.Paused = a.intent.Paused || !a.optimizer.Enabled
+	a.tenant.Measure(&s)
+	if last := a.window.last; last != nil && s.Time.Before(last.Time.Add(-time.Minute)) {
+		// The engine ignores time that does not advance, and would wait for the clock to catch up.
+		a.logf("the clock was set back, so streaks and cooldowns start afresh")
+		a.intent.Engine = policy.State{}
+	}
+	a.window.last = &s
+
+	var decisions []policy.Decision
+	a.intent.Engine, decisions = policy.Decide(a.cfg.Workers.Scaling, a.intent.Engine, s)
+	if len(decisions) == 0 {
+		a.host.Store.Put(a.record(), a.intent)
+		return
+	}
+	for _, d := range decisions {
+		entry := a.host.Audit.Record(admin.NewEntry(d, s))
+		a.intent.Decision = &entry
+		if d.Changes() {
+			a.intent.Target, a.intent.Change = d.New, &entry
+		}
+	}
+	a.saveSoon()
+}
+
+// ready counts the workers of the default runtime that take requests.
+func (a *App) ready() int {
+	return a.countSlots(func(s *slot) bool { return s.phase == ready && s.admitted })
+}

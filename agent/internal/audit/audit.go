@@ -1,0 +1,166 @@
+// Package audit records every decision, in journald and in a bounded journal.
+package audit
+
+import (
+	"encoding/json"
+	"fmt"
+	"log"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/journal"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/policy"
+)
+
+const (
+	identifier = "scalws::audit"
+	seqRecord  = "audit"
+	// backlog is how many entries may wait for a stalled journald.
+	backlog = 4096
+)
+
+// A Log numbers entries and keeps the latest.
+type Log struct {
+	store *state.Store
+	queue chan admin.Entry
+	done  chan struct{}
+
+	mu     sync.Mutex
+	seq    uint64
+	ring   []admin.Entry // full at its capacity
+	oldest int
+	closed bool
+}
+
+// New returns a Log that keeps size entries. Its numbers go on from the last
+// agent's, so that a reader who asks for entries after one misses none.
+func New(store *state.Store, size int) *Log {
+	l := newLog(store, size)
+	go l.forward()
+	return l
+}
+
+func newLog(store *state.Store, size int) *Log {
+	l := &Log{store: store, queue: make(chan admin.Entry, backlog), done: make(chan struct{}), ring: make([]admin.Entry, 0, size)}
+	l.seq, _ = state.Load[uint64](store, seqRecord)
+	return l
+}
+
+// Size is how many entries the Log keeps.
+func (l *Log) Size() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return cap(l.ring)
+}
+
+// Record returns the entry with its number and time. It never waits for journald.
+func (l *Log) Record(e admin.Entry) admin.Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return e
+	}
+	l.seq++
+	e.Seq = l.seq
+	if e.Time.IsZero() {
+		e.Time = time.Now().UTC().Truncate(time.Millisecond)
+	}
+	l.store.Put(seqRecord, l.seq)
+	if len(l.ring) < cap(l.ring) {
+		l.ring = append(l.ring, e)
+	} else {
+		l.ring[l.oldest] = e
+		l.oldest = (l.oldest + 1) % len(l.ring)
+	}
+	select {
+	case l.queue <- e:
+	default:
+		log.Printf("journald is not taking audit entries: %s", message(e))
+	}
+	return e
+}
+
+// Entries returns those after a number, oldest first, of one app or with "" of all.
+func (l *Log) Entries(app string, after uint64) []admin.Entry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entries := []admin.Entry{}
+	for i := range l.ring {
+		if e := l.ring[(l.oldest+i)%len(l.ring)]; e.Seq > after && (app == "" || e.App == app) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// Close gives journald a moment to take what is left.
+func (l *Log) Close() {
+	l.mu.Lock()
+	l.closed = true
+	close(l.queue)
+	l.mu.Unlock()
+	select {
+	case <-l.done:
+	case <-time.After(2 * time.Second):
+	}
+}
+
+func (l *Log) forward() {
+	defer close(l.done)
+	// Under systemd, standard error would put each entry in the journal twice.
+	underSystemd, _ := journal.StderrIsJournalStream()
+	for e := range l.queue {
+		if err := journal.Send(message(e), priority(e), fields(e)); err != nil || !underSystemd {
+			log.Print(message(e))
+		}
+	}
+}
+
+func message(e admin.Entry) string {
+	text := e.Rule + " " + e.Event
+	if e.App != "" {
+		text = e.App + ": " + text
+	}
+	if e.Old != e.New {
+		text += fmt.Sprintf(" %d → %d", e.Old, e.New)
+	}
+	if e.By != "" {
+		text += " by " + e.By
+	}
+	return text + ": " + e.Reason
+}
+
+func priority(e admin.Entry) journal.Priority {
+	switch policy.Event(e.Event) {
+	case policy.Failed:
+		return journal.PriErr
+	case policy.Advisory, policy.Blocked, policy.RolledBack:
+		return journal.PriWarning
+	default:
+		return journal.PriInfo
+	}
+}
+
+func fields(e admin.Entry) map[string]string {
+	f := map[string]string{
+		"SYSLOG_IDENTIFIER": identifier,
+		"SCALWS_SEQ":        strconv.FormatUint(e.Seq, 10),
+		"SCALWS_APP":        e.App,
+		"SCALWS_RULE":       e.Rule,
+		"SCALWS_EVENT":      e.Event,
+		"SCALWS_OLD":        strconv.Itoa(e.Old),
+		"SCALWS_NEW":        strconv.Itoa(e.New),
+		"SCALWS_REASON":     e.Reason,
+	}
+	if measurements, err := json.Marshal(e.Measurements); err == nil && e.Measurements != nil {
+		f["SCALWS_MEASUREMENTS"] = string(measurements)
+	}
+	if e.By != "" {
+		f["SCALWS_BY"] = e.By
+	}
+	return f
+}

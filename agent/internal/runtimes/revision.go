@@ -1,0 +1,121 @@
+// Package runtimes turns a configured runtime into a revision: the exact
+// directory, command and environment that its slots run.
+package runtimes
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/scalws/scalws/agent/config"
+)
+
+// systemdPath is the PATH that systemd gives a service.
+const systemdPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// A Revision is a runtime with its symlinks resolved and its env file read, so
+// that every slot runs the same release. It is stored as JSON.
+type Revision struct {
+	ID string `json:"id"`
+	// Runtime and User are as configured.
+	Runtime config.Runtime `json:"runtime"`
+	User    string         `json:"user,omitempty"`
+
+	Directory string            `json:"directory"`
+	Command   []string          `json:"command"`
+	Env       map[string]string `json:"env,omitempty"`
+}
+
+// An Owner is the tenant that a revision is made for.
+type Owner interface {
+	// UserName is empty under a user manager.
+	UserName() string
+	// ReadFile reads no more than the tenant could.
+	ReadFile(path string) ([]byte, error)
+}
+
+// Resolve pins a runtime as it is on disk now. Each generation has its own ID.
+func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) {
+	dir, err := filepath.EvalSymlinks(rt.Directory)
+	if err != nil {
+		return nil, fmt.Errorf("runtime.directory: %w", err)
+	}
+	r := &Revision{Runtime: rt, User: owner.UserName(), Directory: dir}
+	if err := r.readEnv(owner); err != nil {
+		return nil, err
+	}
+	for _, word := range rt.Command {
+		r.Command = append(r.Command, r.pin(word))
+	}
+	if err := r.findProgram(); err != nil {
+		return nil, err
+	}
+	// The environment stays out of the ID, which anyone can read and test guesses against.
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", generation, r.User, rt.Type, r.Directory))
+	r.ID = hex.EncodeToString(sum[:4])
+	return r, nil
+}
+
+// Matches reports whether r was made from this runtime and user, and can still be started.
+func (r *Revision) Matches(rt config.Runtime, user string) bool {
+	// As JSON, so that an empty map equals the nil that was stored for it.
+	was, _ := json.Marshal(r.Runtime)
+	now, _ := json.Marshal(rt)
+	_, err := os.Stat(r.Directory)
+	return string(was) == string(now) && r.User == user && err == nil
+}
+
+// pin moves a path under the configured directory to the resolved one.
+func (r *Revision) pin(word string) string {
+	if rest, ok := strings.CutPrefix(word, r.Runtime.Directory+"/"); ok {
+		return r.Directory + "/" + rest
+	}
+	return word
+}
+
+func (r *Revision) readEnv(owner Owner) error {
+	r.Env = map[string]string{}
+	if path := r.pin(r.Runtime.EnvFile); path != "" {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(r.Directory, path)
+		}
+		text, err := owner.ReadFile(path)
+		if err != nil {
+			return fmt.Errorf("runtime.env_file: %w", err)
+		}
+		fromFile, err := config.ParseEnvFile(path, text)
+		if err != nil {
+			return err
+		}
+		maps.Copy(r.Env, fromFile)
+		// A file kept from development often sets PORT, which is the slot's here.
+		maps.DeleteFunc(r.Env, func(name, _ string) bool { return name == "PORT" || strings.HasPrefix(name, "SCALWS_") })
+	}
+	if r.Runtime.Socket == config.TCP {
+		// Next.js, Nuxt and others bind every address unless these say otherwise.
+		r.Env["HOST"] = cmp.Or(r.Env["HOST"], "127.0.0.1")
+		r.Env["HOSTNAME"] = cmp.Or(r.Env["HOSTNAME"], "127.0.0.1")
+	}
+	maps.Copy(r.Env, r.Runtime.Env)
+	return nil
+}
+
+func (r *Revision) findProgram() error {
+	program, err := config.FindProgram(r.Directory, r.Command[0], r.Env)
+	if err != nil {
+		return fmt.Errorf("runtime.command: %w", err)
+	}
+	r.Command[0] = program
+	// A program from elsewhere, such as nvm's npm, looks for its siblings on PATH.
+	if bin := filepath.Dir(program); r.Env["PATH"] == "" && bin != r.Directory && !slices.Contains(filepath.SplitList(systemdPath), bin) {
+		r.Env["PATH"] = bin + ":" + systemdPath
+	}
+	return nil
+}

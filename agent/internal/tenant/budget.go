@@ -1,0 +1,37 @@
+package tenant
+
+import (
+	"fmt"
+
+	"github.com/scalws/scalws/policy"
+)
+
+const mebibyte = 1 << 20
+
+// Admit decides whether one more worker of about this size may start, and if so
+// counts it against the budget until Booted. Sibling apps that each saw room in
+// their own snapshots meet here, one start at a time.
+func (t *Tenant) Admit(unit string, bytes uint64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m, err := t.memory(); err == nil && m.Limited {
+		// File cache gives way to a new worker, so it is no part of the budget.
+		used := m.WorkingSetBytes()
+		for _, promised := range t.booting {
+			used += promised
+		}
+		if float64(used) >= policy.GrowthMemoryLimit*float64(m.MaxBytes) || used+bytes > m.MaxBytes {
+			return fmt.Errorf("tenant %s has %d MiB of its %d MiB in use or promised to booting workers, and another needs about %d MiB; raise limits.memory",
+				t.name, used/mebibyte, m.MaxBytes/mebibyte, bytes/mebibyte)
+		}
+	}
+	t.booting[unit] = bytes
+	return nil
+}
+
+// Booted ends a promise: the worker now shows in the slice's own figures, or is gone.
+func (t *Tenant) Booted(unit string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.booting, unit)
+}

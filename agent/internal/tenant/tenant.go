@@ -1,0 +1,101 @@
+// Package tenant is an owner's user, slice and memory budget.
+package tenant
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/cgroupfs"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+// A Tenant is shared by its apps, and is safe for concurrent use.
+type Tenant struct {
+	name string
+
+	mu      sync.Mutex
+	limits  config.Limits
+	cgroup  string            // the slice's directory, once a slot has shown it
+	booting map[string]uint64 // bytes promised to slots that are not yet ready
+}
+
+// New returns a tenant with no limits.
+func New(name string) *Tenant { return &Tenant{name: name, booting: map[string]uint64{}} }
+
+// SliceFile renders a tenant's slice.
+func SliceFile(t *config.Tenant) (units.File, error) {
+	l := t.Limits
+	return units.Slice{Tenant: t.Name, MemoryBytes: l.MemoryBytes, SwapBytes: l.SwapBytes, CPUPercent: l.CPUPercent, Tasks: l.Tasks}.Render()
+}
+
+// Configure takes the limits that the slice was given.
+func (t *Tenant) Configure(cfg *config.Tenant) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.limits = cfg.Limits
+}
+
+// Locate learns where the slice is from the directory of a slot in it.
+func (t *Tenant) Locate(slotCgroup string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cgroup = filepath.Dir(slotCgroup)
+}
+
+func (t *Tenant) memory() (cgroupfs.Memory, error) {
+	if t.cgroup == "" {
+		return cgroupfs.Memory{}, cgroupfs.ErrGone
+	}
+	return cgroupfs.ReadMemory(t.cgroup)
+}
+
+func unenforced(err error) bool {
+	return errors.Is(err, cgroupfs.ErrNoController) || errors.Is(err, cgroupfs.ErrV1)
+}
+
+// Measure fills in a snapshot's memory fields.
+func (t *Tenant) Measure(s *policy.Snapshot) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, err := t.memory()
+	switch {
+	case err != nil:
+		s.MemoryUnknown = t.limits.MemoryBytes > 0 && !unenforced(err)
+	case m.Limited:
+		limit := float64(max(m.MaxBytes, 1))
+		s.MemoryPressure = new(float64(m.CurrentBytes) / limit)
+		s.MemoryWorkingSet = new(float64(m.WorkingSetBytes()) / limit)
+	}
+}
+
+// Status reads the slice's figures.
+func (t *Tenant) Status() admin.Tenant {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	status := admin.Tenant{Name: t.name, Slice: units.SliceName(t.name), Warnings: []string{}}
+	if t.cgroup == "" {
+		return status
+	}
+	if cpu, err := cgroupfs.ReadCPU(t.cgroup); err == nil {
+		status.CPUSeconds = new(cpu.Usage.Seconds())
+	}
+	m, err := t.memory()
+	switch {
+	case err == nil:
+		status.MemoryBytes, status.OOMKills = &m.CurrentBytes, &m.OOMKills
+		if m.Limited {
+			status.MemoryLimitBytes = &m.MaxBytes
+		}
+	case t.limits.MemoryBytes == 0 || errors.Is(err, cgroupfs.ErrGone):
+	case unenforced(err):
+		status.Warnings = append(status.Warnings, fmt.Sprintf("limits.memory is not enforced: %v.", err))
+	default:
+		status.Warnings = append(status.Warnings, fmt.Sprintf("The slice's memory cannot be read, so its apps do not grow: %v.", err))
+	}
+	return status
+}

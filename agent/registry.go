@@ -1,0 +1,66 @@
+package agent
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/tenant"
+)
+
+func (a *agent) config() *config.Config {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.cfg
+}
+
+func (a *agent) tenantNamed(name string) *tenant.Tenant {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.tenants[name] == nil {
+		a.tenants[name] = tenant.New(name)
+	}
+	return a.tenants[name]
+}
+
+// appNamed makes the app if there is none. Its caller holds changeMu.
+func (a *agent) appNamed(id string) *app.App {
+	t := a.tenantNamed(tenantOf(id))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.apps[id] == nil {
+		a.apps[id] = app.New(a.ctx, a.host, t, id)
+	}
+	return a.apps[id]
+}
+
+func tenantOf(id string) string {
+	name, _, _ := strings.Cut(id, "/")
+	return name
+}
+
+func (a *agent) allApps() map[string]*app.App {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return maps.Clone(a.apps)
+}
+
+func (a *agent) allTenants() map[string]*tenant.Tenant {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return maps.Clone(a.tenants)
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// tenantConfig returns nil for a tenant that is not configured.
+func (a *agent) tenantConfig(name string) *config.Tenant {
+	for _, t := range a.config().Tenants {
+		if t.Name == name {
+			return t
+		}
+	}
+	return nil
+}

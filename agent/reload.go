@@ -1,0 +1,178 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"path/filepath"
+	"sync"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/units"
+)
+
+// A proposal is a whole configuration made ready, with nothing yet changed.
+type proposal struct {
+	cfg     *config.Config
+	files   []units.File
+	changes map[string]*app.Change
+	// forceReload asks for a daemon-reload even if no file changes.
+	forceReload bool
+}
+
+// Reload returns once the configuration on disk serves.
+func (a *agent) Reload(ctx context.Context, caller admin.Caller) (admin.Result, error) {
+	waits, err := a.reload(caller.Name)
+	if err != nil {
+		return admin.Result{}, err
+	}
+	return admin.Result{Notes: a.needsRestart()}, await(ctx, waits)
+}
+
+func (a *agent) reload(by string) ([]app.Wait, error) {
+	// Not the caller's context: a change that has begun is finished.
+	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
+	defer cancel()
+	a.changeMu.Lock()
+	defer a.changeMu.Unlock()
+
+	var p *proposal
+	cfg, err := config.Load(a.options.ConfigPath)
+	if err == nil {
+		p, err = a.prepare(ctx, cfg)
+		err = errors.Join(err, a.checkAddresses(cfg))
+	}
+	if err != nil {
+		a.rejectConfig(err)
+		return nil, fmt.Errorf("%w\nNothing was changed", err)
+	}
+	a.mu.Lock()
+	a.configError = ""
+	a.mu.Unlock()
+	return a.commit(ctx, p, by)
+}
+
+func (a *agent) rejectConfig(cause error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.configError = cause.Error()
+	log.Printf("The configuration was refused, and the last good one serves:\n%v", cause)
+}
+
+// prepare returns all faults together, and beside them a proposal for the apps that have none.
+func (a *agent) prepare(ctx context.Context, cfg *config.Config) (*proposal, error) {
+	p := &proposal{cfg: cfg, changes: map[string]*app.Change{}}
+	var faults []error
+	for _, t := range cfg.Tenants {
+		slice, sliceErr := tenant.SliceFile(t)
+		account, err := tenant.FindAccount(ctx, t, a.options.User)
+		if err = errors.Join(sliceErr, err); err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		p.files = append(p.files, slice)
+		for _, appConfig := range t.Apps {
+			change, err := a.appNamed(appConfig.ID()).Prepare(appConfig, account, false)
+			if err != nil {
+				faults = append(faults, err)
+				continue
+			}
+			p.changes[appConfig.ID()] = change
+			p.files = append(p.files, change.Files...)
+		}
+	}
+	return p, errors.Join(faults...)
+}
+
+// checkAddresses refuses a new address that another program holds, before the old one is given up.
+func (a *agent) checkAddresses(cfg *config.Config) error {
+	ours := map[string]bool{}
+	for _, app := range a.config().Apps() {
+		if _, port, err := net.SplitHostPort(app.Listen); err == nil {
+			ours[port] = true
+		}
+	}
+	var faults []error
+	for _, app := range cfg.Apps() {
+		if _, port, _ := net.SplitHostPort(app.Listen); filepath.IsAbs(app.Listen) || port == "" || ours[port] {
+			continue
+		}
+		l, err := net.Listen("tcp", app.Listen)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w; choose another address, or find its holder with ss -ltnp", app.ID(), err))
+			continue
+		}
+		_ = l.Close()
+	}
+	return errors.Join(faults...)
+}
+
+func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait, error) {
+	if err := a.install(ctx, p.files, p.forceReload); err != nil {
+		return nil, err
+	}
+	a.host.Store.Put(configRecord, p.cfg.Sources)
+	a.host.Store.Sync(configRecord)
+	a.mu.Lock()
+	a.cfg = p.cfg
+	a.mu.Unlock()
+
+	for _, t := range p.cfg.Tenants {
+		a.tenantNamed(t.Name).Configure(t)
+	}
+	configured := map[string]bool{}
+	for _, app := range p.cfg.Apps() {
+		configured[app.ID()] = true
+	}
+	var waits []app.Wait
+	for id, app := range a.allApps() {
+		if change := p.changes[id]; change != nil {
+			waits = append(waits, app.Commit(change, p.cfg.Server.Optimizer, by))
+		} else if !configured[id] {
+			waits = append(waits, a.retire(id, app, true))
+		}
+	}
+	a.removeTenants(ctx, p.cfg.Tenants)
+	return waits, nil
+}
+
+// install costs at most one daemon-reload, however many apps change.
+func (a *agent) install(ctx context.Context, files []units.File, forceReload bool) error {
+	changed, err := a.host.Units.Write(files...)
+	if err == nil && (changed || forceReload) {
+		err = a.host.Manager.Reload(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("install the unit files: %w", err)
+	}
+	return nil
+}
+
+// await waits for all, so that one app's failure does not hide another's.
+func await(ctx context.Context, waits []app.Wait) error {
+	errs := make([]error, len(waits))
+	var all sync.WaitGroup
+	for i, wait := range waits {
+		all.Go(func() { errs[i] = wait(ctx) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// needsRestart names the settings that only apply at start.
+func (a *agent) needsRestart() []string {
+	var notes []string
+	server := a.config().Server
+	if size := a.host.Audit.Size(); server.Optimizer.JournalSize != size {
+		notes = append(notes, fmt.Sprintf("server.optimizer.journal_size stays %d, not %d: it needs a restart of scalwsd.", size, server.Optimizer.JournalSize))
+	}
+	if server.AdminListen != a.adminListen {
+		notes = append(notes, fmt.Sprintf("server.admin.listen stays %s, not %s: it needs a restart of scalwsd.", a.adminListen, server.AdminListen))
+	}
+	return notes
+}

@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"context"
+	"log"
+	"slices"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/units"
+)
+
+// Down drains and stops every unit. Intent is kept, and a reload brings the apps back.
+func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, error) {
+	a.changeMu.Lock()
+	var waits []app.Wait
+	for id, app := range a.allApps() {
+		waits = append(waits, a.retire(id, app, false))
+	}
+	a.changeMu.Unlock()
+	a.host.Audit.Record(admin.Entry{Rule: "down", Event: "applied", By: caller.Name, Reason: "Every app is drained and stopped."})
+	if err := await(ctx, waits); err != nil {
+		return admin.Result{}, err
+	}
+	a.changeMu.Lock()
+	defer a.changeMu.Unlock()
+	a.removeTenants(ctx, nil)
+	return admin.Result{}, nil
+}
+
+// retire removes an app once it has drained, whether or not anyone waits for that.
+func (a *agent) retire(id string, app *app.App, forget bool) app.Wait {
+	drained := app.Retire()
+	result := make(chan error, 1)
+	go func() {
+		err := drained(a.ctx)
+		if err == nil {
+			a.remove(id, app, forget)
+		}
+		result <- err
+	}()
+	return func(ctx context.Context) error {
+		select {
+		case err := <-result:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (a *agent) remove(id string, app *app.App, forget bool) {
+	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
+	defer cancel()
+	a.changeMu.Lock()
+	defer a.changeMu.Unlock()
+	if a.allApps()[id] != app || !app.Remove(forget) {
+		return
+	}
+	app.Close()
+	a.mu.Lock()
+	delete(a.apps, id)
+	a.mu.Unlock()
+	a.removeTenants(ctx, a.config().Tenants)
+}
+
+// removeTenants stops the slices that have no app left and are not to be kept.
+func (a *agent) removeTenants(ctx context.Context, keep []*config.Tenant) {
+	inUse := map[string]bool{}
+	for id := range a.allApps() {
+		inUse[tenantOf(id)] = true
+	}
+	for name := range a.allTenants() {
+		if inUse[name] || slices.ContainsFunc(keep, func(t *config.Tenant) bool { return t.Name == name }) {
+			continue
+		}
+		slice := units.SliceName(name)
+		err := a.host.Manager.Stop(ctx, slice)
+		if err == nil {
+			err = a.host.Units.Remove(slice)
+		}
+		if err != nil {
+			log.Printf("remove the tenant %s: %v", name, err)
+			continue
+		}
+		a.mu.Lock()
+		delete(a.tenants, name)
+		a.mu.Unlock()
+	}
+}

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/units"
+)
+
+const (
+	configRecord = "config"
+	// managerTimeout is how long a change waits for a manager that is away.
+	managerTimeout = time.Minute
+)
+
+// firstConfig falls back on the last good one, so that one typo cannot ground every tenant at boot.
+func (a *agent) firstConfig() (*config.Config, error) {
+	cfg, err := config.Load(a.options.ConfigPath)
+	if err == nil {
+		return cfg, nil
+	}
+	return a.lastGoodConfig(err)
+}
+
+func (a *agent) lastGoodConfig(cause error) (*config.Config, error) {
+	sources, ok := state.Load[[]config.Source](a.host.Store, configRecord)
+	if !ok {
+		return nil, cause
+	}
+	cfg, err := config.Parse(sources)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nThe last good configuration is of no use either:\n%w", cause, err)
+	}
+	a.rejectConfig(cause)
+	return cfg, nil
+}
+
+// start adopts what runs, and applies the configuration without waiting for workers.
+func (a *agent) start(cfg *config.Config) error {
+	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
+	defer cancel()
+	a.changeMu.Lock()
+	defer a.changeMu.Unlock()
+	// Watching first, so that no change falls between the listing and the watch.
+	a.host.Manager.Watch(func(unit string) { go a.unitChanged(unit) })
+	if err := a.adopt(ctx); err != nil {
+		return fmt.Errorf("adopt the running units: %w", err)
+	}
+
+	p, err := a.prepare(ctx, cfg)
+	if err != nil && a.configError == "" {
+		if cfg, err = a.lastGoodConfig(err); err != nil {
+			return err
+		}
+		p, err = a.prepare(ctx, cfg)
+	}
+	if err != nil {
+		// Nothing older is left to fall back on, so the apps that can run do.
+		a.rejectConfig(errors.Join(errors.New(a.configError), err))
+	}
+	// The last agent may have ended between writing a file and loading it.
+	p.forceReload = true
+	waits, err := a.commit(ctx, p, "")
+	go func() {
+		if err := await(a.ctx, waits); err != nil && a.ctx.Err() == nil {
+			log.Print(err)
+		}
+	}()
+	return err
+}
+
+// adopt makes an app of everything that an earlier agent on this state left.
+// Those that the configuration no longer has are then retired like any other.
+func (a *agent) adopt(ctx context.Context) error {
+	owned, err := a.host.Units.Owned()
+	if err != nil {
+		return err
+	}
+	live, err := a.host.Manager.List(ctx)
+	if err != nil {
+		return err
+	}
+	files, running := a.byApp(owned), a.byApp(live)
+	ids := map[string]bool{}
+	for _, name := range owned {
+		if ref, ok := units.ParseName(name); ok {
+			a.tenantNamed(ref.Tenant)
+		}
+	}
+	for id := range files {
+		ids[id] = true
+	}
+	for _, name := range a.host.Store.Names(app.RecordPrefix) {
+		ids[app.IDOfRecord(name)] = true
+	}
+	for _, cfg := range a.cfg.Apps() {
+		ids[cfg.ID()] = true
+	}
+	for id := range ids {
+		if err := a.appNamed(id).Adopt(ctx, files[id], running[id]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *agent) byApp(names []string) map[string][]string {
+	grouped := map[string][]string{}
+	for _, name := range names {
+		if id, ok := appOfUnit(name); ok {
+			grouped[id] = append(grouped[id], name)
+		}
+	}
+	return grouped
+}
+
+func appOfUnit(unit string) (string, bool) {
+	ref, ok := units.ParseName(unit)
+	return ref.Tenant + "/" + ref.App, ok && ref.App != ""
+}
+
+func (a *agent) unitChanged(unit string) {
+	id, _ := appOfUnit(unit)
+	a.mu.Lock()
+	app := a.apps[id]
+	a.mu.Unlock()
+	if app != nil {
+		app.Changed(unit)
+	}
+}
