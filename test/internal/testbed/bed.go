@@ -40,7 +40,7 @@ func newBed(t *testing.T) *Bed {
 		t.Cleanup(b.resetSystem)
 	} else {
 		b.Dir = tempDir(t, "")
-		b.StateDir = b.Path("state/scalws")
+		b.StateDir = b.Path("state/scalws/agent")
 		b.env = []string{"XDG_STATE_HOME=" + b.Path("state"), "XDG_CONFIG_HOME=" + b.Path("config")}
 	}
 	b.ConfigFile = b.Path("config/scalws/scalws.yaml")
