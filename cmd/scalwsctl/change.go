@@ -1,0 +1,37 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
+)
+
+// change is the Setup of a command that asks the agent for one change. It
+// prints the agent's notes or, with none, done.
+func change(done string, ask func(context.Context, *admin.Client, []string) (admin.Result, error)) func(*pflag.FlagSet) cli.Run {
+	return func(flags *pflag.FlagSet) cli.Run {
+		asJSON := jsonFlag(flags)
+		return func(ctx context.Context, env *cli.Env, args []string) error {
+			client, err := env.Client()
+			if err != nil {
+				return err
+			}
+			result, err := ask(ctx, client, args)
+			if err != nil {
+				result.Error = err.Error()
+			}
+			switch {
+			case *asJSON:
+				env.Stdout.JSON(result)
+			case err == nil || len(result.Notes) > 0:
+				env.Stdout.Text(cmp.Or(strings.Join(result.Notes, "\n"), done))
+			}
+			return err
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
+	"github.com/scalws/scalws/cmd/scalwsctl/internal/report"
+)
+
+func checkCommand() cli.Command {
+	return cli.Command{
+		Name:    "check",
+		Summary: "find every fault in the configuration",
+		Description: `Read the configuration as scalwsd does, and report all its faults at once, each
+with file and line. Needs no agent, and changes nothing.`,
+		Examples: []cli.Example{
+			{Purpose: "Check an edit before applying it.", Line: "sudo scalwsctl check && sudo scalwsctl reload"},
+			{Purpose: "Check a file that is meant for another host.", Line: "scalwsctl check --offline --config web1/scalws.yaml"},
+		},
+		Setup: setupCheck,
+	}
+}
+
+type verdict struct {
+	OK     bool          `json:"ok"`
+	Apps   []string      `json:"apps"`
+	Faults config.Faults `json:"faults"`
+}
+
+func setupCheck(flags *pflag.FlagSet) cli.Run {
+	path := configFlag(flags)
+	offline := flags.Bool("offline", false, "do not look for the apps' directories and programs")
+	asJSON := jsonFlag(flags)
+	return func(_ context.Context, env *cli.Env, _ []string) error {
+		load := config.Load
+		if *offline {
+			load = config.LoadOffline
+		}
+		cfg, err := load(*path)
+		v := verdict{OK: err == nil, Apps: []string{}, Faults: config.Faults{}}
+		if v.OK {
+			for _, app := range cfg.Apps() {
+				v.Apps = append(v.Apps, app.ID())
+			}
+		} else if !errors.As(err, &v.Faults) {
+			return err
+		}
+		switch {
+		case *asJSON:
+			env.Stdout.JSON(v)
+		case v.OK:
+			env.Stdout.Linef("%s is valid: %s, %s.", *path, report.Count(len(cfg.Tenants), "tenant"), report.Count(len(v.Apps), "app"))
+		default:
+			// Bare lines, in the form that editors jump to.
+			env.Stderr.Text(err.Error())
+		}
+		if !v.OK {
+			return fmt.Errorf("the configuration has %s", report.Count(len(v.Faults), "fault"))
+		}
+		return nil
+	}
+}

@@ -1,0 +1,175 @@
+// Package demo shows a sample app scaling on real systemd, under real load.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/cmd/scalwsctl/internal/report"
+)
+
+// MaxSpeed leaves a busy window twice the 20 requests that scaling up needs.
+const MaxSpeed = 4
+
+const (
+	baseWindow = 2 * time.Second
+	// At 4 requests a worker, 8 clients are 100% of two workers and 67% of three.
+	busyClients = 8
+	busyWorkers = 3
+	// phaseWindows bounds a phase whose goal is never reached.
+	phaseWindows = 30
+)
+
+var errInterrupted = errors.New("the demo was interrupted")
+
+// Run shows the demo, speed times as fast as usual. It cleans up before it
+// returns, also when ctx is cancelled.
+func Run(ctx context.Context, out *report.Printer, speed int) (err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	program, err := findAgent(self)
+	if err != nil {
+		return err
+	}
+	managerFlag, manager, err := chooseManager(ctx)
+	if err != nil {
+		return err
+	}
+	s := site{window: windowAt(speed)}
+	if s.dir, err = os.MkdirTemp("", "scalws-demo-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	if err := freeAddresses(&s.admin, &s.listen); err != nil {
+		return err
+	}
+	if err := s.writeConfig(self); err != nil {
+		return err
+	}
+	a, err := startAgent(program, managerFlag, s)
+	if err != nil {
+		return err
+	}
+	introduce(out, s, manager)
+	return (&show{site: s, agent: a, load: newLoad(s.listen), narrator: narrator{out: out, began: time.Now()}}).run(ctx)
+}
+
+func windowAt(speed int) time.Duration {
+	return (baseWindow / time.Duration(speed)).Round(10 * time.Millisecond)
+}
+
+func introduce(out *report.Printer, s site, manager string) {
+	out.Text(fmt.Sprintf(`Running demo/hello at http://%s on %s.
+A request takes %s. A worker is added after 3 windows at 75%% utilisation or more,
+and removed after 6 at 25%% or less. For the demo, windows are shortened from 10s to %s,
+cooldowns from 60s and 120s to %s, and rollback is off. Ctrl-C cleans up and ends it.
+Meanwhile, try: scalwsctl --admin %s status
+`, s.listen, manager, serviceTime, s.window, s.cooldown(), s.admin))
+}
+
+type show struct {
+	narrator
+	site  site
+	agent *agent
+	load  *load
+}
+
+func (s *show) run(ctx context.Context) error {
+	err := s.play(ctx)
+	s.load.stop()
+	switch {
+	case ctx.Err() != nil:
+		err = errInterrupted
+	case err != nil:
+		err = fmt.Errorf("%w\nThe end of scalwsd's log:\n%s", err, s.site.logTail())
+	default:
+		err = s.verdict()
+	}
+	s.out.Text("\nStopping the units and the agent.")
+	err = errors.Join(err, s.agent.stop())
+	s.out.Linef("%s sent, %d failed; at most %s.", report.Count(s.load.sent, "request"), s.load.failed, report.Count(s.peak, "worker"))
+	return err
+}
+
+func (s *show) play(ctx context.Context) error {
+	if err := s.awaitFirstWorker(ctx); err != nil {
+		return err
+	}
+	for _, p := range []phase{
+		{title: "Quiet", clients: 1, workers: 1, linger: 2},
+		{title: "The load rises", clients: busyClients, workers: busyWorkers, linger: 3},
+		{title: "The load falls", clients: 1, workers: 1, linger: 1},
+	} {
+		if err := s.playPhase(ctx, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *show) awaitFirstWorker(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("no worker was ready after %s", startTimeout))
+	defer cancel()
+	return s.agent.poll(ctx, func() (bool, error) {
+		err := s.look(ctx)
+		if errors.Is(err, admin.ErrDown) || errors.Is(err, admin.ErrNotFound) || ctx.Err() != nil {
+			return false, nil
+		}
+		return s.app.Ready > 0, err
+	})
+}
+
+// A phase ends linger windows after the app has settled at this many workers.
+type phase struct {
+	title                    string
+	clients, workers, linger int
+}
+
+func (s *show) playPhase(ctx context.Context, p phase) error {
+	s.out.Text(fmt.Sprintf("\n%s: %s", p.title, report.Count(p.clients, "client")))
+	s.load.setClients(p.clients)
+	deadline := time.Now().Add(phaseWindows * s.site.window)
+	unsettled := s.windows
+	return s.agent.poll(ctx, func() (bool, error) {
+		err := s.look(ctx)
+		if s.app.Ready != p.workers || len(s.app.Slots) != p.workers {
+			unsettled = s.windows
+		}
+		return s.windows >= unsettled+p.linger || time.Now().After(deadline), err
+	})
+}
+
+func (s *show) look(ctx context.Context) error {
+	status, err := s.agent.Status(ctx)
+	if err != nil {
+		return err
+	}
+	app, err := status.FindApp("demo/hello")
+	if err != nil {
+		return err
+	}
+	journal, err := s.agent.Journal(ctx, "", s.seq)
+	if err != nil {
+		return err
+	}
+	s.observe(app, journal.Entries)
+	return s.out.Err()
+}
+
+func (s *show) verdict() error {
+	switch {
+	case s.load.failed > 0:
+		return fmt.Errorf("%s failed; the first: %w", report.Count(s.load.failed, "request"), s.load.firstFailure)
+	case s.peak < 2:
+		return fmt.Errorf("the app never scaled up; the agent says: %q", s.app.Why)
+	case s.app.Ready >= s.peak:
+		return fmt.Errorf("the app never scaled down; the agent says: %q", s.app.Why)
+	}
+	return nil
+}

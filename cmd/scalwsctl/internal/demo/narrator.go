@@ -1,0 +1,66 @@
+package demo
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/cmd/scalwsctl/internal/report"
+)
+
+// A narrator prints what has changed in the agent's answers, and counts it.
+type narrator struct {
+	out   *report.Printer
+	began time.Time
+
+	app     admin.App
+	slots   map[string]admin.SlotState
+	window  time.Time
+	windows int
+	seq     uint64
+	// peak is the most workers that were ready at once.
+	peak int
+}
+
+func (n *narrator) say(kind, format string, args ...any) {
+	n.out.Linef("%5.1fs  %-8s  %s", time.Since(n.began).Seconds(), kind, fmt.Sprintf(format, args...))
+}
+
+func (n *narrator) observe(app admin.App, entries []admin.Entry) {
+	n.app, n.peak = app, max(n.peak, app.Ready)
+	if w := app.Window; w != nil && w.Time.After(n.window) {
+		n.window = w.Time
+		n.windows++
+		n.say("window", "%-4s %3d requests, %3.1f in flight, utilisation %3.0f%%",
+			strings.Repeat("●", w.Ready), w.Requests, w.InFlight, 100*w.Utilisation(app.TargetConcurrency))
+	}
+	for _, e := range entries {
+		n.seq = e.Seq
+		n.say(e.Event, "%s: %s", report.Change(e), e.Reason)
+	}
+	n.observeSlots(app.Slots)
+}
+
+func (n *narrator) observeSlots(slots []admin.Slot) {
+	before := n.slots
+	n.slots = make(map[string]admin.SlotState)
+	for _, slot := range slots {
+		n.slots[slot.Unit] = slot.State
+		switch {
+		case slot.State == before[slot.Unit]:
+		case slot.State == admin.SlotReady:
+			n.say("unit", "%s is ready, PID %d", slot.Unit, slot.PID)
+		case slot.State == admin.SlotFailed:
+			n.say("unit", "%s has failed: %s", slot.Unit, slot.Detail)
+		default:
+			n.say("unit", "%s is %s", slot.Unit, slot.State)
+		}
+		delete(before, slot.Unit)
+	}
+	for _, unit := range slices.Sorted(maps.Keys(before)) {
+		n.say("unit", "%s has stopped", unit)
+	}
+}

@@ -1,0 +1,69 @@
+package demo
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// A site is everything that one run of the demo owns.
+type site struct {
+	dir           string
+	admin, listen string
+	window        time.Duration
+}
+
+func (s site) path(name string) string { return filepath.Join(s.dir, name) }
+
+// cooldown equals the streak for scaling up, so that it adds no wait.
+func (s site) cooldown() time.Duration { return 3 * s.window }
+
+// Rollback is off because other work on a laptop can raise p95 by half, and a
+// rule would then be suppressed for ten minutes.
+const configText = `server:
+  admin: {listen: %q}
+  optimizer: {interval: %s}
+tenants:
+  demo:
+    apps:
+      hello:
+        listen: %q
+        runtime: {type: exec, directory: %q, command: [%q, %s]}
+        workers:
+          min: 1
+          max: 4
+          autoscale: auto
+          stop_timeout: 5s
+          scaling: {type: threshold, up_cooldown: %[7]s, down_cooldown: %[7]s, rollback: "off"}
+`
+
+func (s site) writeConfig(worker string) error {
+	text := fmt.Sprintf(configText, s.admin, s.window, s.listen, s.dir, worker, WorkerCommand, s.cooldown())
+	return os.WriteFile(s.path("scalws.yaml"), []byte(text), 0o600)
+}
+
+// logTail is the end of what scalwsd printed.
+func (s site) logTail() string {
+	text, err := os.ReadFile(s.path("scalwsd.log"))
+	if err != nil {
+		return err.Error()
+	}
+	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return "  " + strings.Join(lines[max(0, len(lines)-15):], "\n  ")
+}
+
+// freeAddresses holds each port until it has all, so that they differ.
+func freeAddresses(into ...*string) error {
+	for _, address := range into {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = listener.Close() }()
+		*address = listener.Addr().String()
+	}
+	return nil
+}
