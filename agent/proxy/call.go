@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +10,6 @@ import (
 	"math"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,13 +48,6 @@ type call struct {
 	complete bool
 	reusable bool
 }
-
-type buffers struct {
-	r *bufio.Reader
-	w *bufio.Writer
-}
-
-var bufferPool = sync.Pool{New: func() any { return &buffers{bufio.NewReader(nil), bufio.NewWriter(nil)} }}
 
 func dial(ctx context.Context, spec *wire.Slot, timeout time.Duration) (socket, error) {
 	dialer := net.Dialer{Timeout: timeout, KeepAlive: -1}
@@ -177,17 +169,14 @@ func (c *call) awaitBody(res *http.Response) error {
 // abort ends a call that brought no usable answer, and says whose fault that was.
 func (c *call) abort(err error) *failure {
 	// Ending the call interrupts the upload, which would look like the client's doing.
-	clientErr := c.upload.clientError()
-	if clientErr == nil {
-		clientErr = c.x.in.Context().Err()
-	}
+	clientFailed := c.upload.clientError() != nil || c.x.in.Context().Err() != nil
 	c.end()
 	f := &failure{kind: garbled, sent: c.wrote || c.x.body.touched(), cause: err}
 	switch {
 	case isTimeout(c.readErr):
 		f.kind, f.cause = timedOut, fmt.Errorf("no answer in %s", c.x.plan.ResponseTimeout)
-	case clientErr != nil:
-		f.kind, f.cause = abandoned, clientErr
+	case clientFailed:
+		f.kind, f.cause = abandoned, cmp.Or(c.upload.clientError(), c.x.in.Context().Err())
 	case c.readErr != nil:
 		f.kind = reset
 	}
@@ -232,4 +221,4 @@ func (c *callConn) Write(p []byte) (int, error) {
 }
 
 // ReadFrom makes bufio pass on each piece of a body as it comes.
-func (c *callConn) ReadFrom(r io.Reader) (int64, error) { return copyBuffers{}.copy(c, r) }
+func (c *callConn) ReadFrom(r io.Reader) (int64, error) { return copyWith(bodyBuffers{}, c, r) }

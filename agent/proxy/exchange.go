@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httputil"
-	"sync"
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/wire"
@@ -51,7 +49,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	x.reverse = httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x, ErrorHandler: x.answerError,
-		BufferPool: copyBuffers{}, ErrorLog: p.log,
+		BufferPool: bodyBuffers{}, ErrorLog: p.log,
 	}
 	queued, err := p.balancer.arrive(&x.ticket)
 	// Deferred, because ReverseProxy panics when a response breaks off.
@@ -145,7 +143,10 @@ func (x *exchange) tryWorker(out *http.Request) (*http.Response, *failure) {
 func (x *exchange) accept(res *http.Response) {
 	a := classify(res)
 	x.proxy.balancer.answered(&x.ticket, a)
-	x.client.streaming.Store(a.stream)
+	if a.stream {
+		x.client.streaming.Store(true)
+		x.reverse.BufferPool = streamBuffers{}
+	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return
 	}
@@ -218,19 +219,4 @@ func (x *exchange) finish() {
 	}
 	x.body.discard()
 	x.proxy.balancer.depart(&x.ticket)
-}
-
-const copyBufferSize = 32 << 10
-
-var copyBufferPool = sync.Pool{New: func() any { return new([copyBufferSize]byte) }}
-
-type copyBuffers struct{}
-
-func (copyBuffers) Get() []byte  { return copyBufferPool.Get().(*[copyBufferSize]byte)[:] }
-func (copyBuffers) Put(b []byte) { copyBufferPool.Put((*[copyBufferSize]byte)(b)) }
-
-func (p copyBuffers) copy(dst io.Writer, src io.Reader) (int64, error) {
-	buffer := p.Get()
-	defer p.Put(buffer)
-	return io.CopyBuffer(struct{ io.Writer }{dst}, src, buffer)
 }

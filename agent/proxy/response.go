@@ -53,3 +53,7 @@ func (t *tunnel) Read(p []byte) (int, error) {
 	t.early = t.early[n:]
 	return n, nil
 }
+
+// ReadFrom and WriteTo choose the buffers of ReverseProxy's two copies.
+func (t *tunnel) ReadFrom(r io.Reader) (int64, error) { return copyWith(streamBuffers{}, t, r) }
+func (t *tunnel) WriteTo(w io.Writer) (int64, error)  { return copyWith(streamBuffers{}, w, t) }

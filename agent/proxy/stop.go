@@ -27,8 +27,8 @@ func (p *Proxy) stop(clients *listener, accepting <-chan error) {
 	closed := clients.now()
 	clients.sweepUntil(max(deadline, closed+overtime), func(c *client) bool {
 		// A stream may never end, nor a silent client speak, and all newcomers wait for them.
-		if c.streaming.Load() || c.state.Load() == silent {
-			if c.accepted <= signalled || clients.now() > closed+p.limits.stopGrace {
+		if streaming := c.streaming.Load(); streaming || c.state.Load() == silent {
+			if streaming && c.accepted <= signalled || clients.now() > closed+p.limits.stopGrace {
 				c.retire()
 			}
 			return true

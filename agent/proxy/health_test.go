@@ -1,0 +1,117 @@
+package proxy
+
+import (
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+func TestRequestsWaitForReadiness(t *testing.T) {
+	w := absentWorker(t, 1)
+	w.Role, w.ReadyPath, w.ReadyHost = wire.Probe, "/healthz?full=1", "shop.example"
+	r := newRig(t, w).start()
+	done := r.begin("POST", "/", "held")
+	r.awaitQueued(1)
+	var ready atomic.Bool
+	w.serve(t, func(rw http.ResponseWriter, req *http.Request) {
+		if req.Method == "POST" {
+			echo(rw, req)
+		} else if !ready.Load() || req.Host+req.RequestURI != "shop.example/healthz?full=1" {
+			rw.WriteHeader(http.StatusNotFound)
+		}
+	})
+	r.await("the cause", func(s wire.Report) bool { return s.Slots[0].Detail == "GET /healthz?full=1 answered 404" })
+	ready.Store(true)
+	equal(t, "active of a probe slot", r.awaitHealth(0, wire.Healthy).Active, 0)
+	equal(t, "queued", r.report().Queued, 1)
+	r.replan(func(s []wire.Slot) { s[0].Role = wire.Serve })
+	equal(t, "body", receive(t, done).body, "held")
+	equal(t, "requests", r.report().Counters.Requests, 1)
+}
+
+func TestWhatPassesAProbe(t *testing.T) {
+	for _, c := range []struct {
+		path   string
+		booted bool
+		worst  int
+	}{{"", false, 499}, {"", true, 599}, {"/up", false, 399}, {"/up", true, 399}} {
+		p := probe{spec: &wire.Slot{ReadyPath: c.path}, booted: c.booted}
+		for status := 200; status < 600; status++ {
+			if p.passes(status) != (status <= c.worst) {
+				t.Errorf("%+v: passes(%d) = %t", c, status, p.passes(status))
+			}
+		}
+	}
+}
+
+func TestHungWorkerLeavesTheRotationAndRecovers(t *testing.T) {
+	thaw := make(chan struct{})
+	var delivered atomic.Int64
+	w := absentWorker(t, 1).capAt(1)
+	w.serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.UserAgent() != "scalws-probe" {
+			delivered.Add(1)
+		}
+		<-thaw
+	})
+	r := newRig(t, w)
+	r.plan.ResponseTimeout = 200 * time.Millisecond
+	first := r.start().begin("GET", "/", "")
+	eventually(t, "delivery", func() bool { return delivered.Load() == 1 })
+	second := r.begin("POST", "/", "")
+	equal(t, "status", receive(t, first).status, 504)
+	equal(t, "detail", r.awaitHealth(0, wire.Hung).Detail, "GET / gave no answer in 200ms")
+	equal(t, "delivered", delivered.Load(), 1)
+	close(thaw)
+	equal(t, "status", receive(t, second).status, 200)
+}
+
+func TestBusyWorkerIsNotHung(t *testing.T) {
+	b := newRig(t).start().proxy.balancer
+	s := &slot{spec: &wire.Slot{}, health: wire.Healthy, wasHealthy: true, awaiting: 1}
+	timeout := &failure{kind: timedOut, cause: os.ErrDeadlineExceeded}
+	for range 2 * hungAfter {
+		b.judge(s, timeout, 0)
+		equal(t, "health", s.health, wire.Unready)
+	}
+	s.awaiting = 0
+	b.judge(s, timeout, 0)
+	equal(t, "health", s.health, wire.Hung)
+}
+
+func TestSilentSlotIsProbedWithinItsCap(t *testing.T) {
+	g := newGate(t)
+	full, idle := newWorker(t, 1, g.handler("")).capAt(1), newWorker(t, 2, echo)
+	idle.Role = wire.Probe
+	r := newRig(t, full, idle)
+	r.limits.silence = 10 * time.Millisecond
+	done := r.start().begin("GET", "/", "")
+	receive(t, g.entered)
+	before, goal := full.probes.Load(), idle.probes.Load()+5
+	eventually(t, "probes", func() bool { return idle.probes.Load() > goal })
+	equal(t, "probes of the full worker", full.probes.Load(), before)
+	g.release <- struct{}{}
+	receive(t, done)
+	_ = idle.server.Close()
+	r.awaitHealth(1, wire.Unready)
+}
+
+func TestPortMustBelongToTheAppsUser(t *testing.T) {
+	w := absentWorker(t, 1)
+	w.Role, w.Network, w.Address = wire.Probe, "tcp", "127.0.0.1:0"
+	w.serve(t, echo)
+	newRig(t, w).start().awaitHealth(0, wire.Healthy)
+	if checkOwner(must(net.ResolveTCPAddr("tcp", w.Address)), uint32(os.Geteuid())+1) == nil {
+		t.Error("another user's port passed")
+	}
+}
+
+func TestProbesSlowDown(t *testing.T) {
+	equal(t, "gap after 2 s", probeGap(2*time.Second), 10*time.Millisecond)
+	equal(t, "gap after 20 s", probeGap(20*time.Second), 250*time.Millisecond)
+}
