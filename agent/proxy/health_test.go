@@ -19,7 +19,7 @@ func TestRequestsWaitForReadiness(t *testing.T) {
 	r.awaitQueued(1)
 	var ready atomic.Bool
 	w.serve(t, func(rw http.ResponseWriter, req *http.Request) {
-		if req.Method == "POST" {
+		if req.Method == http.MethodPost {
 			echo(rw, req)
 		} else if !ready.Load() || req.Host+req.RequestURI != "shop.example/healthz?full=1" {
 			rw.WriteHeader(http.StatusNotFound)

@@ -283,7 +283,7 @@ func echoOnce(t *testing.T) http.HandlerFunc {
 	var seen sync.Map
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if _, again := seen.LoadOrStore(string(body), true); again && r.Method == "POST" {
+		if _, again := seen.LoadOrStore(string(body), true); again && r.Method == http.MethodPost {
 			t.Errorf("POST %s ran twice", body)
 		}
 		_, _ = w.Write(body)

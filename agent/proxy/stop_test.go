@@ -39,7 +39,7 @@ func TestStopGoesOnAcceptingWhileOldWorkEnds(t *testing.T) {
 	equal(t, "old stream works", r.echoes(old), true)
 	late := r.webSocket()
 	_ = old.CloseNow()
-	receive(t, r.stopped)
+	equal(t, "Serve", receive(t, r.stopped), nil)
 	equal(t, "a later stream outlives the proxy", r.echoes(late), false)
 }
 
@@ -48,7 +48,7 @@ func TestStopTimeoutEndsStreams(t *testing.T) {
 	r.plan.StopTimeout = 50 * time.Millisecond
 	socket := r.start().webSocket()
 	r.signal()
-	receive(t, r.stopped)
+	equal(t, "Serve", receive(t, r.stopped), nil)
 	equal(t, "stream works", r.echoes(socket), false)
 }
 
