@@ -2,7 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 func (p Program) help() string {
@@ -30,7 +33,7 @@ func (p Program) commandHelp(c Command) string {
 	flags := newFlagSet()
 	c.Setup(flags)
 	if flags.HasAvailableFlags() {
-		fmt.Fprintf(&b, "Flags:\n%s\n", flags.FlagUsages())
+		fmt.Fprintf(&b, "Flags:\n%s\n", flagHelp(flags))
 	}
 	fmt.Fprintf(&b, "%s\nExamples:", globalHelp())
 	for _, e := range c.Examples {
@@ -40,7 +43,30 @@ func (p Program) commandHelp(c Command) string {
 }
 
 func globalHelp() string {
-	return "Global flags:\n" + new(globals).flags(&Env{}).FlagUsages()
+	return "Global flags:\n" + flagHelp(new(globals).flags(&Env{}))
+}
+
+// flagHelp stands in for FlagUsages, which adds [=true|false] to every switch.
+func flagHelp(flags *pflag.FlagSet) string {
+	var b strings.Builder
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Hidden {
+			return
+		}
+		value, usage := pflag.UnquoteUsage(f)
+		name := "--" + f.Name
+		if f.Shorthand != "" {
+			name = "-" + f.Shorthand + ", " + name
+		}
+		if f.NoOptDefVal == "" {
+			name += " " + value
+		}
+		if !slices.Contains([]string{"", "0", "0s", "false"}, f.DefValue) {
+			usage += " (default " + f.DefValue + ")"
+		}
+		fmt.Fprintf(&b, "  %-16s  %s\n", name, usage)
+	})
+	return b.String()
 }
 
 func (c Command) synopsis() string {

@@ -104,7 +104,7 @@ func (s *show) play(ctx context.Context) error {
 	for _, p := range []phase{
 		{title: "Quiet", clients: 1, workers: 1, linger: 2},
 		{title: "The load rises", clients: busyClients, workers: busyWorkers, linger: 3},
-		{title: "The load falls", clients: 1, workers: 1, linger: 1},
+		{title: "The load falls", clients: 1, workers: 1, linger: 2},
 	} {
 		if err := s.playPhase(ctx, p); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/report"
+	"github.com/scalws/scalws/policy"
 )
 
 // A narrator prints what has changed in the agent's answers, and counts it.
@@ -31,17 +32,24 @@ func (n *narrator) say(kind, format string, args ...any) {
 
 func (n *narrator) observe(app admin.App, entries []admin.Entry) {
 	n.app, n.peak = app, max(n.peak, app.Ready)
-	if w := app.Window; w != nil && w.Time.After(n.window) {
-		n.window = w.Time
-		n.windows++
-		n.say("window", "%-4s %3d requests, %3.1f in flight, utilisation %3.0f%%",
-			strings.Repeat("●", w.Ready), w.Requests, w.InFlight, 100*w.Utilisation(app.TargetConcurrency))
-	}
+	n.observeWindow(app.Window)
 	for _, e := range entries {
+		// An entry may be of a window that ended after the status was taken.
+		n.observeWindow(e.Measurements)
 		n.seq = e.Seq
 		n.say(e.Event, "%s: %s", report.Change(e), e.Reason)
 	}
 	n.observeSlots(app.Slots)
+}
+
+func (n *narrator) observeWindow(w *policy.Snapshot) {
+	if w == nil || !w.Time.After(n.window) {
+		return
+	}
+	n.window = w.Time
+	n.windows++
+	n.say("window", "%-4s %3d requests, %3.1f in flight, utilisation %3.0f%%",
+		strings.Repeat("●", w.Ready), w.Requests, w.InFlight, 100*w.Utilisation(n.app.TargetConcurrency))
 }
 
 func (n *narrator) observeSlots(slots []admin.Slot) {
@@ -49,11 +57,11 @@ func (n *narrator) observeSlots(slots []admin.Slot) {
 	n.slots = make(map[string]admin.SlotState)
 	for _, slot := range slots {
 		n.slots[slot.Unit] = slot.State
-		switch {
-		case slot.State == before[slot.Unit]:
-		case slot.State == admin.SlotReady:
+		switch slot.State {
+		case before[slot.Unit]:
+		case admin.SlotReady:
 			n.say("unit", "%s is ready, PID %d", slot.Unit, slot.PID)
-		case slot.State == admin.SlotFailed:
+		case admin.SlotFailed:
 			n.say("unit", "%s has failed: %s", slot.Unit, slot.Detail)
 		default:
 			n.say("unit", "%s is %s", slot.Unit, slot.State)

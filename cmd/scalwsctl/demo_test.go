@@ -1,0 +1,93 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/scalws/scalws/units"
+	"github.com/scalws/scalws/units/sandbox"
+)
+
+func TestDemoOnRealSystemd(t *testing.T) {
+	if err := sandbox.Available(); err != nil && !units.UserManagerAvailable(t.Context()) {
+		if os.Getenv("CI") == "true" {
+			t.Fatal(err)
+		}
+		t.Skip(err)
+	}
+	bin := t.TempDir()
+	build := exec.Command("go", "build", "-trimpath", "-o", bin, "../...")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	t.Run("scales up and down", func(t *testing.T) {
+		output, err := runDemo(t, bin, "")
+		const want = `(?s)applied +scale_up 1 → 2: .*@2.service is ready.*applied +scale_down 2 → 1: .*@2.service has stopped.* requests sent, 0 failed`
+		if err != nil || !regexp.MustCompile(want).MatchString(output) {
+			t.Errorf("error %v, want none and %s in:\n%s", err, want, output)
+		}
+	})
+	t.Run("cleans up on Ctrl-C", func(t *testing.T) {
+		output, err := runDemo(t, bin, "The load rises")
+		if err == nil || !strings.HasSuffix(output, "scalwsctl: the demo was interrupted\n") {
+			t.Errorf("error %v, want only the interruption in:\n%s", err, output)
+		}
+	})
+}
+
+// runDemo presses Ctrl-C at a line that starts with interruptAt, if that is
+// set, and checks that nothing is left behind.
+func runDemo(t *testing.T, bin, interruptAt string) (string, error) {
+	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+	defer cancel()
+	tmp := t.TempDir()
+	cmd := exec.CommandContext(ctx, bin+"/scalwsctl", "demo", "--speed", "4")
+	cmd.Env = append(os.Environ(), "TMPDIR="+tmp)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
+	pipe, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	var output strings.Builder
+	for lines := bufio.NewScanner(pipe); lines.Scan(); {
+		output.WriteString(lines.Text() + "\n")
+		if interruptAt != "" && strings.HasPrefix(lines.Text(), interruptAt) {
+			cancel()
+		}
+	}
+	err = cmd.Wait()
+	if left, _ := os.ReadDir(tmp); len(left) > 0 {
+		t.Errorf("files left behind: %v", left)
+	}
+	if left := runningFrom(bin); len(left) > 0 {
+		t.Errorf("processes left behind: %v", left)
+	}
+	return output.String(), err
+}
+
+func runningFrom(dir string) (programs []string) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if _, err := strconv.Atoi(entry.Name()); err != nil {
+			continue
+		}
+		if program, _ := os.Readlink("/proc/" + entry.Name() + "/exe"); strings.HasPrefix(program, dir+"/") {
+			programs = append(programs, program)
+		}
+	}
+	return programs
+}
