@@ -95,8 +95,6 @@ func (r *Revision) readEnv(owner Owner) error {
 			return err
 		}
 		maps.Copy(r.Env, fromFile)
-		// A file kept from development often sets PORT, which is the slot's here.
-		maps.DeleteFunc(r.Env, func(name, _ string) bool { return name == "PORT" || strings.HasPrefix(name, "SCALWS_") })
 	}
 	if r.Runtime.Socket == config.TCP {
 		// Next.js, Nuxt and others bind every address unless these say otherwise.
