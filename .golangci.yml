@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm]
+  build-tags: [vm, soak]
   allow-parallel-runners: true
 linters:
   default: standard

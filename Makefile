@@ -7,7 +7,7 @@ SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 PARALLEL ?= 6
 
-.PHONY: build demo test test-vm lint clean
+.PHONY: build demo test test-vm soak fuzz lint clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -21,9 +21,19 @@ test:
 test-vm: build
 	test/vm/run $(TESTFLAGS)
 
+# SOAK_SEED and SOAK_TIME choose the faults and the length.
+soak:
+	go test -tags soak -count=1 -timeout=0 -v ./test/soak
+
+FUZZ_TIME ?= 30s
+fuzz:
+	@grep -rHoE '^func Fuzz\w+' --include='*_test.go' . | while IFS=': ' read -r file _ name; do \
+		go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZ_TIME) "$$(dirname "$$file")" || exit; \
+	done
+
 lint:
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	go vet -tags vm ./...
+	go vet -tags vm,soak ./...
 	$(GOLANGCI_LINT) run
 	shellcheck $(SCRIPTS)
 
