@@ -77,10 +77,11 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer a.host.Manager.Close()
 	a.host.Audit = audit.New(a.host.Store, cfg.Server.Optimizer.JournalSize)
-	defer a.host.Audit.Close()
-	defer a.closeApps()
+	defer a.leave()
 
-	if err := a.start(cfg); err != nil {
+	if err := a.start(cfg); ctx.Err() != nil {
+		return nil // asked to stop, and the next agent carries on
+	} else if err != nil {
 		return err
 	}
 	served := make(chan error, 1)
@@ -128,8 +129,27 @@ func (a *agent) manager() string {
 	}
 }
 
-func (a *agent) closeApps() {
-	for _, app := range a.allApps() {
+// leave lets go of the apps. With none left, the next agent has nothing to adopt,
+// and needs only the state on disk.
+func (a *agent) leave() {
+	apps := a.allApps()
+	for _, app := range apps {
 		app.Close()
+	}
+	a.host.Audit.Close()
+	if len(apps) == 0 {
+		a.host.Store.DropVolatile()
+	}
+}
+
+// stopParentSlices stops the slices that systemd made to hold ours, unless
+// another agent has units in them.
+func (a *agent) stopParentSlices(ctx context.Context) {
+	live, err := a.host.Manager.List(ctx)
+	if err == nil && len(live) == 0 {
+		err = errors.Join(a.host.Manager.Stop(ctx, "scalws.slice"), a.host.Manager.Stop(ctx, "scalws_proxy.slice"))
+	}
+	if err != nil {
+		log.Printf("stop the empty slices: %v", err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
@@ -49,7 +50,11 @@ func (a *agent) start(cfg *config.Config) error {
 	defer a.changeMu.Unlock()
 	// Watching first, so that no change falls between the listing and the watch.
 	a.host.Manager.Watch(func(unit string) { go a.unitChanged(unit) })
-	if err := a.adopt(ctx); err != nil {
+	live, err := a.host.Manager.List(ctx)
+	if err == nil {
+		err = a.adopt(ctx, live)
+	}
+	if err != nil {
 		return fmt.Errorf("adopt the running units: %w", err)
 	}
 
@@ -72,17 +77,28 @@ func (a *agent) start(cfg *config.Config) error {
 			log.Print(err)
 		}
 	}()
+	if err != nil {
+		return err
+	}
+	return a.noticeLatecomers(ctx, live)
+}
+
+// noticeLatecomers finds the slots whose start the last agent had only queued.
+// They were not listed for adoption, and no app heeds a change before its commit.
+func (a *agent) noticeLatecomers(ctx context.Context, adopted []string) error {
+	live, err := a.host.Manager.List(ctx)
+	for _, unit := range live {
+		if _, found := slices.BinarySearch(adopted, unit); !found {
+			a.unitChanged(unit)
+		}
+	}
 	return err
 }
 
 // adopt makes an app of everything that an earlier agent on this state left.
 // Those that the configuration no longer has are then retired like any other.
-func (a *agent) adopt(ctx context.Context) error {
+func (a *agent) adopt(ctx context.Context, live []string) error {
 	owned, err := a.host.Units.Owned()
-	if err != nil {
-		return err
-	}
-	live, err := a.host.Manager.List(ctx)
 	if err != nil {
 		return err
 	}

@@ -22,14 +22,16 @@ type window struct {
 	base *wire.Counters
 	last *policy.Snapshot
 	// missing is set while the proxy runs and gives no stats.
-	missing     bool
+	missing bool
+	// expected is set once a window has ended, by when a new proxy has had time to connect.
+	expected    bool
 	workerBytes uint64
 }
 
 func (a *App) reconcileWindow(now time.Time) {
 	w, interval := &a.window, a.optimizer.Interval
 	if a.halted() {
-		w.end, w.last = time.Time{}, nil
+		w.end, w.last, w.expected = time.Time{}, nil, false
 		return
 	}
 	next := now.Truncate(interval).Add(interval)
@@ -54,8 +56,9 @@ func (a *App) reconcileWindow(now time.Time) {
 		w.closing, w.missing = time.Time{}, false
 		a.decide(end, wire.Counters{}) // any request would have started the proxy
 	default:
-		w.closing, w.base, w.missing = time.Time{}, nil, w.last != nil
+		w.closing, w.base, w.missing = time.Time{}, nil, w.expected
 	}
+	w.expected = true
 }
 
 func (a *App) reported(r wire.Report) {

@@ -6,6 +6,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,6 +68,33 @@ func Open(disk, volatile string) (*Store, error) {
 
 // Close writes what is not yet on disk and releases the lock.
 func (s *Store) Close() {
+	s.flush()
+	_ = s.lock.Close()
+}
+
+// DropVolatile removes the runtime directory's copies, unless one says more than
+// the disk does. Only Close may follow it.
+func (s *Store) DropVolatile() {
+	s.flush()
+	entries, _ := os.ReadDir(s.volatile)
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), suffix) && s.ahead(entry.Name()) != nil {
+			return
+		}
+	}
+	_ = os.RemoveAll(s.volatile)
+}
+
+// ahead returns a file's volatile copy if the disk has another, or none.
+func (s *Store) ahead(file string) []byte {
+	latest, _ := os.ReadFile(filepath.Join(s.volatile, file))
+	if saved, _ := os.ReadFile(filepath.Join(s.disk, file)); bytes.Equal(latest, saved) {
+		return nil
+	}
+	return latest
+}
+
+func (s *Store) flush() {
 	s.background.Wait()
 	s.mu.Lock()
 	names := slices.Collect(maps.Keys(s.unsynced))
@@ -74,13 +102,17 @@ func (s *Store) Close() {
 	for _, name := range names {
 		s.Sync(name)
 	}
-	_ = s.lock.Close()
 }
 
 // Load returns a record, and whether either copy could be read.
 func Load[T any](s *Store, name string) (T, bool) {
 	saved, onDisk := read[T](s, filepath.Join(s.disk, name+suffix))
 	if latest, ok := read[T](s, filepath.Join(s.volatile, name+suffix)); ok {
+		// The last agent was killed before it synced, or the disk's copy was corrupt.
+		if s.ahead(name+suffix) != nil {
+			s.Put(name, latest)
+			s.SyncSoon(name)
+		}
 		return latest, true
 	}
 	return saved, onDisk

@@ -84,3 +84,42 @@ func TestSecondOpenIsRefused(t *testing.T) {
 		t.Errorf("Open = %v", err)
 	}
 }
+
+func TestLoadBringsTheDiskUpToDate(t *testing.T) {
+	disk, volatile := t.TempDir(), t.TempDir()
+	killed := open(t, t.TempDir(), volatile)
+	defer killed.Close()
+	killed.Put("a", 3)
+
+	s := open(t, disk, volatile)
+	Load[int](s, "a")
+	s.Close()
+	if text, _ := os.ReadFile(filepath.Join(disk, "a.json")); string(text) != `{"version":1,"data":3}` {
+		t.Errorf("the disk has %q", text)
+	}
+}
+
+func TestVolatileCopyGoesOnlyOnceTheDiskHasAll(t *testing.T) {
+	disk, volatile := t.TempDir(), t.TempDir()
+	s := open(t, disk, volatile)
+	defer s.Close()
+	obstacle := filepath.Join(disk, ".a.json.new")
+	if err := os.Mkdir(obstacle, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	s.Put("a", 3)
+	s.DropVolatile()
+	if _, err := os.Stat(filepath.Join(volatile, "a.json")); err != nil {
+		t.Errorf("the only copy was removed: %v", err)
+	}
+	if err := os.Remove(obstacle); err != nil {
+		t.Fatal(err)
+	}
+	s.DropVolatile()
+	if _, err := os.Stat(volatile); err == nil {
+		t.Error("the volatile directory is left")
+	}
+	if got, _ := Load[int](s, "a"); got != 3 {
+		t.Errorf("Load = %d, want 3", got)
+	}
+}
