@@ -1,6 +1,39 @@
 package cgroupfs
 
-import "github.com/opencontainers/runc/libcontainer/cgroups"
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"github.com/opencontainers/runc/libcontainer/cgroups"
+)
 
 // Processes lists the PIDs in a cgroup and those below it.
 func Processes(dir string) ([]int, error) { return cgroups.GetAllPids(dir) }
+
+// ResidentBytes adds up the resident memory of a cgroup's Processes. It needs no
+// memory controller, but counts a shared page once for each process that maps it.
+func ResidentBytes(dir string) (uint64, error) {
+	pids, err := Processes(dir)
+	if err != nil {
+		return 0, err
+	}
+	var pages uint64
+	for _, pid := range pids {
+		path := fmt.Sprintf("/proc/%d/statm", pid)
+		text, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			continue // it has exited since
+		} else if err != nil {
+			return 0, err
+		}
+		var size, resident uint64
+		if _, err := fmt.Sscan(string(text), &size, &resident); err != nil {
+			return 0, fmt.Errorf("%s: %w", path, err)
+		}
+		pages += resident
+	}
+	return pages * uint64(os.Getpagesize()), nil
+}

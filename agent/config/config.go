@@ -103,6 +103,9 @@ type Workers struct {
 	MaxConcurrency int
 	StartTimeout   time.Duration
 	StopTimeout    time.Duration
+	// A worker is recycled at MaxRequests or above MaxMemoryBytes. Zero is no limit.
+	MaxRequests    int
+	MaxMemoryBytes uint64
 	// KeepOnReload starts a new revision at today's target, not at the minimum.
 	KeepOnReload bool
 }

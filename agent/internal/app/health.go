@@ -92,8 +92,11 @@ func (a *App) fail(s *slot, now time.Time, cause string) {
 	if neverReady && s.process.Restarts == 0 && !s.process.Running() && s.process.Active != "" {
 		cause += " before it was ready"
 	}
+	// A worker that turned unready, or that systemd has restarted, may be in the middle of requests.
+	lingering := s.admitted && s.process.Running()
 	s.failures++
 	s.enter(failed, now)
+	s.lingering, s.drainPlan = lingering, a.front.plan.Seq+1
 	s.detail, s.retryAt = cause, now.Add(backoff(s.failures))
 	cause = s.unit + " " + cause
 
@@ -116,6 +119,9 @@ func (a *App) fail(s *slot, now time.Time, cause string) {
 // advance moves a slot on by what the proxy says of it, and by its deadlines.
 func (a *App) advance(s *slot, now time.Time) {
 	report, known := a.slotReport(s)
+	if known {
+		s.countRequests(a.front.report.Incarnation, report.Requests)
+	}
 	switch s.phase {
 	case starting:
 		a.advanceStarting(s, report, now)
@@ -168,7 +174,9 @@ func (a *App) advanceFailed(s *slot, now time.Time) {
 	rev := a.current().find(s.revision)
 	switch {
 	case a.tracker.Busy(s.unit) || rev == nil || a.halted():
+	case s.lingering && !a.drainOver(s, now):
 	case !s.down:
+		s.lingering = false
 		a.stop(s, now, func() { s.down = true })
 	case !s.outgoing && a.due(now, s.retryAt):
 		a.launch(s, rev, now)

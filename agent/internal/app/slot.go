@@ -1,6 +1,7 @@
 package app
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"time"
@@ -42,6 +43,11 @@ type slot struct {
 	drainPlan uint64
 	// outgoing slots serve until their replacement is ready.
 	outgoing bool
+	// lingering is set on a failed slot whose process still runs and may hold requests.
+	lingering bool
+	// left is when the slot began to go. Its drain and its stop share one stop_timeout from then.
+	left time.Time
+	wear wear
 
 	launched time.Time
 	process  units.State
@@ -55,10 +61,13 @@ type slot struct {
 }
 
 func (s *slot) enter(p phase, now time.Time) {
-	s.phase, s.since = p, now
 	if p != starting && p != ready {
 		s.admitted = false
+		if s.phase != draining {
+			s.left = now
+		}
 	}
+	s.phase, s.since, s.lingering = p, now, false
 }
 
 // member slots count towards their revision's wanted number.
@@ -71,7 +80,7 @@ func (s *slot) role() wire.Role {
 		return wire.Serve
 	case s.phase == starting || s.phase == ready:
 		return wire.Probe
-	case s.phase == draining:
+	case s.phase == draining || s.lingering:
 		return wire.Drain
 	default:
 		return ""
@@ -118,6 +127,7 @@ func (a *App) launch(s *slot, rev *runtimes.Revision, now time.Time) {
 func (a *App) awaitProbe(s *slot, now time.Time) {
 	a.epoch++
 	s.endpoint.Epoch, s.admitted = a.epoch, false
+	s.endpoint.EarlierRequests, s.wear = 0, wear{respite: s.wear.respite}
 	s.enter(starting, now)
 }
 
@@ -146,7 +156,7 @@ func (a *App) drain(s *slot, now time.Time) {
 	a.tenant.Booted(s.unit)
 	s.resumable = s.phase == ready && !s.outgoing
 	// Only a process that has been in the rotation can hold requests.
-	if s.admitted || s.phase == ready || a.active(s) > 0 {
+	if s.admitted || s.lingering || s.phase == ready || a.active(s) > 0 {
 		s.enter(draining, now)
 		s.drainPlan = a.front.plan.Seq + 1
 	} else {
@@ -154,12 +164,18 @@ func (a *App) drain(s *slot, now time.Time) {
 	}
 }
 
+// shortGrace is the time from SIGTERM to SIGKILL for a worker whose drain used up stop_timeout.
+const shortGrace = time.Second
+
 // stop calls done once the unit has stopped. Until then it may be called again and again.
 func (a *App) stop(s *slot, now time.Time, done func()) {
 	if a.tracker.Busy(s.unit) || !a.due(now, s.stopRetryAt) {
 		return
 	}
-	a.tracker.Run(s.unit, a.cfg.Workers.StopTimeout+jobTimeout, a.host.Manager.Stop, func(err error) {
+	timeout := a.cfg.Workers.StopTimeout
+	grace := max(s.left.Add(timeout).Sub(now), min(shortGrace, timeout))
+	job := func(ctx context.Context, unit string) error { return a.stopWithin(ctx, unit, grace) }
+	a.tracker.Run(s.unit, timeout+jobTimeout, job, func(err error) {
 		if err != nil {
 			a.logf("%v", err)
 			s.stopRetryAt = time.Now().Add(time.Second)
@@ -168,4 +184,19 @@ func (a *App) stop(s *slot, now time.Time, done func()) {
 		s.process = units.State{}
 		done()
 	})
+}
+
+// stopWithin kills the unit after grace. Its file allows a whole stop_timeout, for stops without the agent.
+func (a *App) stopWithin(ctx context.Context, unit string, grace time.Duration) error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- a.host.Manager.Stop(ctx, unit) }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-time.After(grace):
+	}
+	if err := a.host.Manager.Kill(ctx, unit); err != nil && ctx.Err() == nil {
+		a.logf("%v", err)
+	}
+	return <-stopped
 }

@@ -35,6 +35,7 @@ func (a *App) reconcileSlots(now time.Time) {
 		}
 		return
 	}
+	a.recycle(now)
 	overBudget := a.overBudget
 	a.overBudget = ""
 	current := a.current()
@@ -81,7 +82,7 @@ func (a *App) resize(rev *runtimes.Revision, now time.Time) {
 	}
 
 	replaced := a.countSlots(func(s *slot) bool { return s.revision == rev.ID && s.member() && s.phase == ready }) >= want
-	a.drainAll(now, func(s *slot) bool { return s.revision == rev.ID && s.outgoing && (replaced || s.phase != ready) })
+	a.drainAll(now, func(s *slot) bool { return s.revision == rev.ID && s.outgoing && (replaced || !s.admitted) })
 }
 
 func usefulness(s *slot) int {
@@ -113,13 +114,22 @@ func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
 		number++
 	}
 	// One number past the maximum lets a replacement start before its predecessor goes.
-	spare := min(a.countSlots(func(s *slot) bool { return s.revision == rev.ID && s.outgoing }), 1)
-	if number > max(a.cfg.Workers.Scaling.Max, a.wanted(rev.ID))+spare {
+	highest := max(a.cfg.Workers.Scaling.Max, a.wanted(rev.ID))
+	predecessor := a.outgoingSlot(rev.ID)
+	if predecessor != nil {
+		highest++
+	}
+	if number > highest {
 		return false
 	}
 	s := a.newSlot(rev.ID, number)
-	if a.tracker.Busy(s.unit) || !a.admit(s, have, now) {
+	// A replacement is not growth, and the worker that it relieves may be what fills the budget.
+	replaces := predecessor != nil && predecessor.admitted && have+1 == a.wanted(rev.ID)
+	if a.tracker.Busy(s.unit) || !replaces && !a.admit(s, have, now) {
 		return false
+	}
+	if replaces {
+		s.wear.respite = predecessor.wear.respite
 	}
 	a.addSlot(s)
 	a.launch(s, rev, now)
@@ -164,7 +174,7 @@ func (a *App) addSlot(s *slot) {
 // stopDrained runs after publish, so the plan on disk already leaves these slots out.
 func (a *App) stopDrained(now time.Time) {
 	for _, s := range a.slots {
-		if s.phase == draining && (a.drained(s) || a.due(now, s.since.Add(a.cfg.Workers.StopTimeout))) {
+		if s.phase == draining && a.drainOver(s, now) {
 			s.enter(stopping, now)
 		}
 		if s.phase == stopping {
@@ -174,6 +184,10 @@ func (a *App) stopDrained(now time.Time) {
 			})
 		}
 	}
+}
+
+func (a *App) drainOver(s *slot, now time.Time) bool {
+	return a.drained(s) || a.due(now, s.left.Add(a.cfg.Workers.StopTimeout))
 }
 
 func (a *App) drained(s *slot) bool {

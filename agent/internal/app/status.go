@@ -76,6 +76,12 @@ func (a *App) warnings() []string {
 		s := a.slots[i]
 		warnings = append(warnings, fmt.Sprintf("%s is in a crash loop: it has failed %d times in a row. See journalctl -u %s.", s.unit, s.failures, s.unit))
 	}
+	for _, s := range a.slots {
+		if s.wear.spared && s.phase == ready && !s.outgoing {
+			warnings = append(warnings, s.unit+" is over workers.max_memory too soon after its start to be recycled. Raise the limit.")
+			break
+		}
+	}
 	if a.window.missing && !a.halted() {
 		warnings = append(warnings, "The proxy gives no stats, so the target holds. See journalctl -u "+a.front.proxy.name+".")
 	}
@@ -112,7 +118,7 @@ func (a *App) origin() string {
 	if change == nil {
 		return fmt.Sprintf("The target has been %d since the app started.", a.intent.Target)
 	}
-	return fmt.Sprintf("The target went from %d to %d at %s (%s): %s", change.Old, change.New, change.Time.Local().Format(time.DateTime), change.Rule, change.Reason)
+	return fmt.Sprintf("The target went from %d to %d at %s (%s): %s", change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), change.Rule, change.Reason)
 }
 
 // Workers is the cheap part of Status.

@@ -74,6 +74,8 @@ type Slot struct {
 	ReadyHost string `json:"ready_host,omitempty"`
 	// MaxConcurrency is 0 for no cap.
 	MaxConcurrency int `json:"max_concurrency,omitempty"`
+	// EarlierRequests were given to this epoch by earlier proxies. It is a note for the next agent.
+	EarlierRequests uint64 `json:"earlier_requests,omitempty"`
 }
 
 // Health is what the probes of a slot found.

@@ -5,7 +5,8 @@
 //          (endless without count); an Upgrade request gets a WebSocket echo.
 // Query    id=ID notes the request in ./deliveries.log; delay=MS; status=CODE;
 //          allocate=MIB keeps that much more memory; hang=1 blocks the worker for
-//          good; exit=CODE ends it without an answer.
+//          good; exit=CODE ends it without an answer; unready=1 breaks the
+//          connection, and makes /healthz answer 503 from then on.
 // Settings come from the environment, or else from a file of the same name in the
 // working directory, which can change without making a new revision:
 //          BOOT_DELAY_MS, CRASH_AFTER_MS (0 is before listening), ALLOCATE_MIB,
@@ -26,6 +27,7 @@ const release = read('release') ?? '';
 const neverReady = setting('NEVER_READY');
 const keepAliveMs = Number(setting('KEEP_ALIVE_MS') ?? 0);
 const kept = [];
+let unready = false;
 
 function allocate(mib) {
   // Filling it makes the kernel charge for it.
@@ -64,6 +66,10 @@ function serve(request, response) {
   if (id) fs.appendFileSync('deliveries.log', `${id} ${slot} ${process.pid}\n`);
   if (keepAliveMs) closeWhenIdle(request.socket, response);
   if (query.has('exit')) process.exit(Number(query.get('exit')));
+  if (query.has('unready')) {
+    unready = true;
+    return request.socket.destroy();
+  }
   if (query.has('hang')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   allocate(Number(query.get('allocate')));
   if (pathname === '/events') return streamEvents(response, query);
@@ -72,7 +78,7 @@ function serve(request, response) {
   const echo = { id, slot, release, method, url, pid: process.pid, uid: process.getuid(), cwd: process.cwd(), bytes: 0 };
   if (pathname === '/echo') Object.assign(echo, { headers, env: process.env });
   const answer = () => {
-    response.statusCode = neverReady ? 503 : Number(query.get('status') ?? 200);
+    response.statusCode = neverReady || (unready && pathname === '/healthz') ? 503 : Number(query.get('status') ?? 200);
     response.setHeader('Content-Type', 'application/json');
     response.end(JSON.stringify(echo));
   };
