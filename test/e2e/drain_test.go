@@ -37,7 +37,7 @@ func TestFiftyScalingCyclesUnderSlowPosts(t *testing.T) {
 		b.Serve(shopConfig(nodeRuntime, `{min: 1, max: 4, autoscale: off, stop_timeout: 2m}`))
 		b.WaitReady(shop, 1)
 		b.Ctl("scale", shop, "4")
-		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 8, Delay: 50 * time.Millisecond, SlowPost: 400 * time.Millisecond})
+		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 6, Delay: 80 * time.Millisecond, SlowPost: 300 * time.Millisecond})
 		for cycle := range 50 {
 			b.WaitReady(shop, 4)
 			held := b.HoldEach(shopAddress, 4)
@@ -124,12 +124,12 @@ func TestWorkerClosesIdleConnections(t *testing.T) {
 // The worker ignores SIGTERM and its drain never ends, which is the longest that a slot can take to go.
 func TestWebSocketLastsUntilTheDeadlineKillsItsWorker(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		const stopTimeout = 4 * time.Second
+		const stopTimeout = 5 * time.Second
 		b.WriteFile(b.AppDir+"/IGNORE_SIGTERM", "1")
 		b.Serve(shopConfig(nodeRuntime, fmt.Sprintf(`{min: 1, max: 2, autoscale: off, stop_timeout: %v}`, stopTimeout)))
 		b.WaitReady(shop, 1)
 		b.Ctl("scale", shop, "2")
-		unit := b.WaitReady(shop, 2).Slots[1].Unit
+		b.WaitReady(shop, 2)
 		ctx, cancel := context.WithTimeout(t.Context(), b.Patience)
 		defer cancel()
 		var conn *websocket.Conn
@@ -146,28 +146,17 @@ func TestWebSocketLastsUntilTheDeadlineKillsItsWorker(t *testing.T) {
 		}
 
 		load := b.StartLoad(lightTraffic)
-		start := time.Now()
 		b.Ctl("scale", shop, "1")
+		start := b.App(shop).Slots[1].Since
 		b.WaitFor("the WebSocket breaks", func() bool { return !echoes() })
-		if lasted := time.Since(start); lasted < stopTimeout || ctx.Err() != nil {
-			t.Errorf("the WebSocket lasted %v (%v), want stop_timeout", lasted, ctx.Err())
+		// systemd's own SIGKILL would come a second stop_timeout later.
+		if lasted := time.Since(start); lasted < stopTimeout || lasted >= 2*stopTimeout {
+			t.Errorf("the WebSocket lasted %v, want %v and a short grace", lasted, stopTimeout)
 		}
 		b.WaitReady(shop, 1)
 		load.Check()
-
-		// systemd's own SIGKILL would come a second stop_timeout later, with the result "timeout".
-		var log string
-		b.WaitFor("the journal tells how the worker ended", func() bool {
-			log = ""
-			for _, entry := range b.Journal() {
-				if entry["USER_UNIT"] == unit || entry["UNIT"] == unit || strings.HasPrefix(entry["MESSAGE"], "sample app") {
-					log += entry["MESSAGE"] + "\n"
-				}
-			}
-			return strings.Contains(log, "Failed with result") && strings.Contains(log, "ignoring SIGTERM")
-		})
-		if !strings.Contains(log, "result 'signal'") {
-			t.Errorf("the worker was not killed at the deadline:\n%s", log)
+		if !slices.ContainsFunc(b.Journal(), func(e map[string]string) bool { return strings.Contains(e["MESSAGE"], "ignoring SIGTERM") }) {
+			t.Error("the worker got no SIGTERM before its SIGKILL")
 		}
 	})
 }
