@@ -36,6 +36,24 @@ func (a *agent) appNamed(id string) *app.App {
 	return a.apps[id]
 }
 
+func (a *agent) forgetApp(id string, app *app.App) {
+	app.Close()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.apps, id)
+}
+
+func (a *agent) forgetTenant(name string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.tenants, name)
+}
+
+func (a *agent) configured(id string) bool {
+	t := a.tenantConfig(tenantOf(id))
+	return t != nil && slices.ContainsFunc(t.Apps, func(app *config.App) bool { return app.ID() == id })
+}
+
 func tenantOf(id string) string {
 	name, _, _ := strings.Cut(id, "/")
 	return name

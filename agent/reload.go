@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"net"
-	"path/filepath"
 	"sync"
 
 	"github.com/scalws/scalws/agent/admin"
@@ -41,6 +39,7 @@ func (a *agent) reload(by string) ([]app.Wait, error) {
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
 
+	defer a.discard(a.allApps(), a.allTenants())
 	var p *proposal
 	cfg, err := config.Load(a.options.ConfigPath)
 	if err == nil {
@@ -55,6 +54,21 @@ func (a *agent) reload(by string) ([]app.Wait, error) {
 	a.configError = ""
 	a.mu.Unlock()
 	return a.commit(ctx, p, by)
+}
+
+// discard forgets what was made for a configuration that did not come into force.
+func (a *agent) discard(oldApps map[string]*app.App, oldTenants map[string]*tenant.Tenant) {
+	for id, app := range a.allApps() {
+		app.Discard()
+		if oldApps[id] == nil && !app.Running() {
+			a.forgetApp(id, app)
+		}
+	}
+	for name := range a.allTenants() {
+		if oldTenants[name] == nil && a.tenantConfig(name) == nil {
+			a.forgetTenant(name)
+		}
+	}
 }
 
 func (a *agent) rejectConfig(cause error) {
@@ -89,29 +103,6 @@ func (a *agent) prepare(ctx context.Context, cfg *config.Config) (*proposal, err
 	return p, errors.Join(faults...)
 }
 
-// checkAddresses refuses a new address that another program holds, before the old one is given up.
-func (a *agent) checkAddresses(cfg *config.Config) error {
-	ours := map[string]bool{}
-	for _, app := range a.config().Apps() {
-		if _, port, err := net.SplitHostPort(app.Listen); err == nil {
-			ours[port] = true
-		}
-	}
-	var faults []error
-	for _, app := range cfg.Apps() {
-		if _, port, _ := net.SplitHostPort(app.Listen); filepath.IsAbs(app.Listen) || port == "" || ours[port] {
-			continue
-		}
-		l, err := net.Listen("tcp", app.Listen)
-		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w; choose another address, or find its holder with ss -ltnp", app.ID(), err))
-			continue
-		}
-		_ = l.Close()
-	}
-	return errors.Join(faults...)
-}
-
 func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait, error) {
 	if err := a.install(ctx, p.files, p.forceReload); err != nil {
 		return nil, err
@@ -125,16 +116,13 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait,
 	for _, t := range p.cfg.Tenants {
 		a.tenantNamed(t.Name).Configure(t)
 	}
-	configured := map[string]bool{}
-	for _, app := range p.cfg.Apps() {
-		configured[app.ID()] = true
-	}
+	a.handOverAddresses(p)
 	var waits []app.Wait
 	for id, app := range a.allApps() {
 		if change := p.changes[id]; change != nil {
 			waits = append(waits, app.Commit(change, p.cfg.Server.Optimizer, by))
-		} else if !configured[id] {
-			waits = append(waits, a.retire(id, app, true))
+		} else if !a.configured(id) {
+			waits = append(waits, a.retire(id, app))
 		}
 	}
 	a.removeTenants(ctx, p.cfg.Tenants)

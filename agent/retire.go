@@ -11,12 +11,12 @@ import (
 	"github.com/scalws/scalws/units"
 )
 
-// Down drains and stops every unit. Intent is kept, and a reload brings the apps back.
+// Down drains and stops every unit. Intent is kept, and a reload or a new agent brings the apps back.
 func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, error) {
 	a.changeMu.Lock()
 	var waits []app.Wait
 	for id, app := range a.allApps() {
-		waits = append(waits, a.retire(id, app, false))
+		waits = append(waits, a.retire(id, app))
 	}
 	a.changeMu.Unlock()
 	a.host.Audit.Record(admin.Entry{Rule: "down", Event: "applied", By: caller.Name, Reason: "Every app is drained and stopped."})
@@ -26,17 +26,18 @@ func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, er
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
 	a.removeTenants(ctx, nil)
+	a.stopParentSlices(ctx)
 	return admin.Result{}, nil
 }
 
 // retire removes an app once it has drained, whether or not anyone waits for that.
-func (a *agent) retire(id string, app *app.App, forget bool) app.Wait {
+func (a *agent) retire(id string, app *app.App) app.Wait {
 	drained := app.Retire()
 	result := make(chan error, 1)
 	go func() {
 		err := drained(a.ctx)
 		if err == nil {
-			a.remove(id, app, forget)
+			a.remove(id, app)
 		}
 		result <- err
 	}()
@@ -50,18 +51,15 @@ func (a *agent) retire(id string, app *app.App, forget bool) app.Wait {
 	}
 }
 
-func (a *agent) remove(id string, app *app.App, forget bool) {
+func (a *agent) remove(id string, app *app.App) {
 	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
 	defer cancel()
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
-	if a.allApps()[id] != app || !app.Remove(forget) {
+	if a.allApps()[id] != app || !app.Remove(!a.configured(id)) {
 		return
 	}
-	app.Close()
-	a.mu.Lock()
-	delete(a.apps, id)
-	a.mu.Unlock()
+	a.forgetApp(id, app)
 	a.removeTenants(ctx, a.config().Tenants)
 }
 
@@ -84,8 +82,6 @@ func (a *agent) removeTenants(ctx context.Context, keep []*config.Tenant) {
 			log.Printf("remove the tenant %s: %v", name, err)
 			continue
 		}
-		a.mu.Lock()
-		delete(a.tenants, name)
-		a.mu.Unlock()
+		a.forgetTenant(name)
 	}
 }

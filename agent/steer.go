@@ -40,6 +40,7 @@ func (a *agent) steer(by, id string, action admin.Action, workers int) (app.Wait
 		if action == admin.Start && !target.Stopped() {
 			return func(context.Context) error { return nil }, nil
 		}
+		defer target.Discard()
 		change, err := a.prepareAfresh(id, target)
 		if err != nil {
 			return nil, err

@@ -12,7 +12,8 @@ func downCommand() cli.Command {
 		Name:    "down",
 		Summary: "drain and stop every unit that scalws made",
 		Description: `Drain and stop every app of every tenant, and wait until they have stopped.
-Stopping scalwsd does not do this: the apps go on serving without it.`,
+Stopping scalwsd does not do this: the apps go on serving without it.
+A reload, or the next start of scalwsd, brings them back with their targets and pauses.`,
 		Examples: []cli.Example{
 			{Purpose: "Stop the apps, and then the agent.", Line: "sudo scalwsctl down && sudo systemctl stop scalwsd"},
 		},

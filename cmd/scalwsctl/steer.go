@@ -53,7 +53,8 @@ func pauseCommand() cli.Command {
 	return steer(admin.Pause, "Paused.", cli.Command{
 		Summary: "suspend an app's scaling decisions",
 		Description: `Keep the target where it is until resume, also across reboots. The app goes on
-serving, and a worker that fails is still replaced.`,
+serving, and a worker that fails is still replaced. A new revision still starts at
+workers.min, unless on_reload is keep.`,
 		Examples: []cli.Example{{Purpose: "Keep the workers as they are during an incident.", Line: "scalwsctl pause shop"}},
 	})
 }

@@ -14,11 +14,13 @@ import (
 	"github.com/scalws/scalws/units"
 )
 
-// A Change is a configuration made ready for one app. Making it alters nothing,
-// so that a reload can give up if any app's fails.
+// A Change is a configuration made ready for one app. Making it alters no unit,
+// so that a reload can give up if any app's fails. It is committed or discarded.
 type Change struct {
 	// Files must be installed and loaded before Commit.
 	Files []units.File
+	// After must all end before the app opens its address.
+	After []Lease
 
 	cfg        *config.App
 	account    tenant.Account
@@ -31,6 +33,7 @@ func (a *App) Prepare(cfg *config.App, account tenant.Account, afresh bool) (*Ch
 	a.mu.Lock()
 	current, generation := a.current(), a.intent.Generation
 	known := a.intent.Pending.with(a.intent.Serving)
+	a.front.reserved = known
 	a.mu.Unlock()
 	if afresh {
 		known = nil
@@ -47,9 +50,13 @@ func (a *App) Prepare(cfg *config.App, account tenant.Account, afresh bool) (*Ch
 	return &Change{Files: files, cfg: cfg, account: account, release: r, generation: generation}, nil
 }
 
+// Discard gives up the change that was last prepared.
+func (a *App) Discard() { a.do(func() { a.front.reserved = nil }) }
+
 // Commit puts a change in force. The Wait ends once it serves, or fails with the cause.
 func (a *App) Commit(c *Change, optimizer config.Optimizer, by string) Wait {
-	return a.command(func() (condition, error) {
+	return a.command(toDeploy, func() (condition, error) {
+		a.front.after = c.After
 		if err := a.commit(c, optimizer, by); err != nil {
 			return nil, err
 		}
@@ -63,6 +70,10 @@ func (a *App) applied() bool { return !a.front.changing || a.serves() }
 func (a *App) commit(c *Change, optimizer config.Optimizer, by string) error {
 	before := a.cfg
 	wasRunning := a.running
+	for _, rev := range a.front.reserved {
+		a.installed[rev.ID] = true
+	}
+	a.front.reserved = nil
 	a.cfg, a.account, a.optimizer = c.cfg, c.account, optimizer
 	for _, rev := range c.release.with(a.current()) {
 		a.installed[rev.ID] = true
@@ -91,7 +102,7 @@ func (a *App) deploy(r release, by string) bool {
 		return true
 	}
 	if a.intent.Pending != nil {
-		a.failWaiters(fmt.Errorf("%s: a later change replaced this one before it was ready", a.id))
+		a.failWaiters(deployError{fmt.Errorf("%s: a later change replaced this one before it was ready", a.id)})
 	}
 	a.intent.Pending, a.deployError, a.front.deployedBy = nil, "", by
 	switch {
@@ -165,12 +176,12 @@ func (a *App) abandon(cause string) error {
 	a.audit("deploy", policy.Failed, a.front.deployedBy, a.deployError)
 	a.intent.Pending = nil
 	a.save()
-	return fmt.Errorf("%s: %s", a.id, a.deployError)
+	return deployError{fmt.Errorf("%s: %s", a.id, a.deployError)}
 }
 
 // Retire drains and stops every unit of the app, and keeps its intent.
 func (a *App) Retire() Wait {
-	return a.command(func() (condition, error) {
+	return a.command(toHalt, func() (condition, error) {
 		if a.running {
 			a.failWaiters(fmt.Errorf("%s was taken down before the change was ready", a.id))
 		}
@@ -185,10 +196,12 @@ func (a *App) Retire() Wait {
 func (a *App) Remove(forget bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.running || !a.stopped() {
+	// Not stopped(), which is false whenever systemd is being asked again.
+	if a.running || len(a.slots) > 0 || !a.front.lastSeenDown() {
 		return false
 	}
 	a.closeControl()
+	a.front.endLease()
 	a.removeUnusedRevisions()
 	err := errors.Join(a.host.Units.Remove(a.front.socket.name, a.front.proxy.name), os.RemoveAll(a.host.ControlDir(a.id)))
 	if err != nil {

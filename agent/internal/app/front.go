@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/link"
@@ -33,6 +34,12 @@ type front struct {
 	// changing is set from a commit until it serves, and retiring from Retire on.
 	changing, retiring bool
 	deployedBy         string
+	// reserved revisions keep their files, because a prepared change may use them.
+	reserved release
+
+	// vacated is closed once the socket and proxy are down. after are other apps' leases on the address.
+	vacated chan struct{}
+	after   []Lease
 }
 
 type frontUnit struct {
@@ -68,9 +75,9 @@ func (a *App) frontSettled() bool {
 	return f.socket.known && f.proxy.known && !a.tracker.Busy(f.socket.name) && !a.tracker.Busy(f.proxy.name)
 }
 
-func (a *App) frontDown() bool {
-	return a.frontSettled() && a.front.socket.state.Down() && a.front.proxy.state.Down()
-}
+func (f *front) lastSeenDown() bool { return f.socket.state.Down() && f.proxy.state.Down() }
+
+func (a *App) frontDown() bool { return a.frontSettled() && a.front.lastSeenDown() }
 
 // frontServes reports whether the proxy listens where it should, with the latest plan.
 func (a *App) frontServes() bool {
@@ -81,6 +88,9 @@ func (a *App) frontServes() bool {
 
 func (a *App) reconcileFront(now time.Time) {
 	f, manager := &a.front, a.host.Manager
+	if a.frontDown() {
+		f.endLease()
+	}
 	if !a.frontSettled() || !a.due(now, f.retryAt) {
 		return
 	}
@@ -92,14 +102,10 @@ func (a *App) reconcileFront(now time.Time) {
 	moved := a.intent.Bound != socketOf(a.cfg)
 	switch {
 	case (a.halted() || moved) && !a.frontDown():
-		// The proxy requires its socket, so systemd stops it first.
-		a.runFront(&f.socket, func(ctx context.Context, socket string) error {
-			if err := manager.Stop(ctx, socket); err != nil {
-				return err
-			}
-			return manager.Stop(ctx, f.proxy.name)
-		})
+		a.closeFront()
 	case a.halted():
+	case f.socket.state.Down() && slices.ContainsFunc(f.after, Lease.held):
+		a.due(now, now.Add(leaseRecheck))
 	case f.socket.state.Down():
 		a.intent.Bound = socketOf(a.cfg)
 		a.save()
@@ -112,6 +118,21 @@ func (a *App) reconcileFront(now time.Time) {
 		f.outdated = false
 		a.runFront(&f.proxy, manager.Restart)
 	}
+}
+
+func (a *App) closeFront() {
+	manager, proxy, bound := a.host.Manager, a.front.proxy.name, a.intent.Bound.Listen
+	moved := a.running && bound != a.cfg.Listen
+	// The proxy requires its socket, so systemd stops it first.
+	a.runFront(&a.front.socket, func(ctx context.Context, socket string) error {
+		if err := manager.Stop(ctx, socket); err != nil {
+			return err
+		}
+		if moved {
+			removeSocketFile(bound)
+		}
+		return manager.Stop(ctx, proxy)
+	})
 }
 
 func (a *App) runFront(u *frontUnit, job func(context.Context, string) error) {

@@ -122,7 +122,7 @@ func (a *App) current() release { return a.intent.Serving.with(a.intent.Pending)
 // removeUnusedRevisions needs no daemon-reload: systemd has unloaded their stopped instances.
 func (a *App) removeUnusedRevisions() {
 	for id := range a.installed {
-		inUse := a.running && a.current().find(id) != nil
+		inUse := a.running && a.current().find(id) != nil || a.front.reserved.find(id) != nil
 		if inUse || slices.ContainsFunc(a.slots, func(s *slot) bool { return s.revision == id }) {
 			continue
 		}

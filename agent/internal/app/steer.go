@@ -26,7 +26,7 @@ func (a *App) Stopped() bool {
 // Scale sets the target. Unless the app is paused, the policy goes on from there.
 func (a *App) Scale(workers int, by string) Wait {
 	var overBudget string
-	wait := a.command(func() (condition, error) {
+	wait := a.command(toSteer, func() (condition, error) {
 		low, high := a.floor(), a.cfg.Workers.Scaling.Max
 		switch {
 		case a.intent.Stopped:
@@ -52,7 +52,7 @@ func (a *App) Scale(workers int, by string) Wait {
 
 // Pause suspends the policy's decisions, or resumes them.
 func (a *App) Pause(paused bool, by string) Wait {
-	return a.command(func() (condition, error) {
+	return a.command(toSteer, func() (condition, error) {
 		if paused != a.intent.Paused {
 			a.intent.Paused = paused
 			a.save()
@@ -68,7 +68,7 @@ func (a *App) Pause(paused bool, by string) Wait {
 
 // Stop closes the app's address, finishes its requests and stops its slots.
 func (a *App) Stop(by string) Wait {
-	return a.command(func() (condition, error) {
+	return a.command(toHalt, func() (condition, error) {
 		if !a.intent.Stopped {
 			a.failWaiters(fmt.Errorf("%s was stopped before the change was ready", a.id))
 			a.intent.Stopped = true
@@ -82,7 +82,7 @@ func (a *App) Stop(by string) Wait {
 // Restart deploys a change that was prepared afresh, and starts a stopped app.
 // It waits for the old slots to drain, after which only new code answers.
 func (a *App) Restart(c *Change, by string) Wait {
-	return a.command(func() (condition, error) {
+	return a.command(toDeploy, func() (condition, error) {
 		if a.intent.Stopped {
 			// Nothing serves, so there is nothing to fall back on.
 			a.intent.Stopped, a.intent.Serving, a.intent.Pending = false, c.release, nil

@@ -17,14 +17,27 @@ type Wait func(ctx context.Context) error
 // A condition is tested under the lock, after each reconciliation.
 type condition func() bool
 
+// A goal says what a command waits for, and so which failures end its wait.
+type goal int
+
+const (
+	toDeploy goal = iota // any failure
+	toSteer              // any but a pending release's
+	toHalt               // none: a unit that fails is stopped all the same
+)
+
+// A deployError is a failure of the pending release alone.
+type deployError struct{ error }
+
 type waiter struct {
+	goal   goal
 	met    condition
 	result chan error
 }
 
 // command runs start under the lock, and returns a Wait for the condition that it gives.
-func (a *App) command(start func() (condition, error)) Wait {
-	w := &waiter{result: make(chan error, 1)}
+func (a *App) command(g goal, start func() (condition, error)) Wait {
+	w := &waiter{goal: g, result: make(chan error, 1)}
 	var patience time.Duration
 	a.do(func() {
 		var err error
@@ -45,6 +58,10 @@ func (a *App) command(start func() (condition, error)) Wait {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-a.ctx.Done():
+			// An app is also closed when it has been removed, which is a success.
+			if len(w.result) > 0 {
+				return <-w.result
+			}
 			return fmt.Errorf("%s: scalwsd stopped before the change was complete; the next one carries it on", a.id)
 		}
 	}
@@ -64,10 +81,15 @@ func (a *App) settle() {
 }
 
 func (a *App) failWaiters(err error) {
-	for _, w := range a.waiters {
-		w.result <- err
-	}
-	a.waiters, a.front.changing = nil, false
+	_, ofDeploy := errors.AsType[deployError](err)
+	a.waiters = slices.DeleteFunc(a.waiters, func(w *waiter) bool {
+		concerned := w.goal == toDeploy || w.goal == toSteer && !ofDeploy
+		if concerned {
+			w.result <- err
+		}
+		return concerned
+	})
+	a.front.changing = false
 }
 
 // A unitError is a failure that the unit's own log may explain.
@@ -77,7 +99,30 @@ type unitError struct {
 	since time.Time
 }
 
-const logLines = 15
+func (e *unitError) Unwrap() error { return e.error }
+
+const (
+	logLines = 15
+	// journald may still be reading a worker's output when systemd reports its exit.
+	logPause = 100 * time.Millisecond
+	logTries = 10
+)
+
+// lastLog reads until two readings agree.
+func (a *App) lastLog(ctx context.Context, failure *unitError) (lines []string, err error) {
+	for range logTries {
+		before := lines
+		lines, err = units.LastLog(ctx, a.host.User, failure.unit, failure.since, logLines)
+		if err == nil && len(lines) == 0 && a.host.User {
+			lines, err = units.StrayLog(ctx, a.id, failure.since, logLines)
+		}
+		if err != nil || len(lines) > 0 && slices.Equal(lines, before) {
+			break
+		}
+		time.Sleep(logPause)
+	}
+	return lines, err
+}
 
 // withLog runs journalctl, so it is left to whoever waits, outside the lock.
 func (a *App) withLog(ctx context.Context, err error) error {
@@ -85,7 +130,7 @@ func (a *App) withLog(ctx context.Context, err error) error {
 	if !ok {
 		return err
 	}
-	lines, logErr := units.LastLog(ctx, a.host.User, failure.unit, failure.since, logLines)
+	lines, logErr := a.lastLog(ctx, failure)
 	switch {
 	case logErr != nil:
 		return fmt.Errorf("%w\nIts log could not be read: %w", err, logErr)
