@@ -20,22 +20,27 @@ const strayLimit = 1000
 // once. The system manager names the unit itself, and has no such lines.
 func StrayLog(ctx context.Context, appID string, since time.Time, lines int) ([]string, error) {
 	out, err := exec.CommandContext(ctx, "journalctl", "--quiet", "--no-pager", "--all", "--reverse", "--output=json",
-		"--output-fields=MESSAGE,_SYSTEMD_UNIT,_SYSTEMD_USER_UNIT", "--lines="+strconv.Itoa(strayLimit),
+		"--output-fields=MESSAGE,_UID,_SYSTEMD_UNIT,_SYSTEMD_USER_UNIT", "--lines="+strconv.Itoa(strayLimit),
 		fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000),
-		"_UID="+strconv.Itoa(os.Getuid()), "SYSLOG_IDENTIFIER="+appID).Output()
+		"SYSLOG_IDENTIFIER="+appID).Output()
 	if err != nil {
 		return nil, wrap("read the log of", appID, err)
 	}
-	messages, err := parseMessages(bytes.Join(slices.DeleteFunc(slices.Collect(bytes.Lines(out)), namesOurUnit), nil))
+	messages, err := parseMessages(bytes.Join(slices.DeleteFunc(slices.Collect(bytes.Lines(out)), attributed), nil))
 	messages = messages[:min(len(messages), max(lines, 0))]
 	slices.Reverse(messages)
 	return messages, wrap("read the log of", appID, err)
 }
 
-func namesOurUnit(line []byte) bool {
+// attributed reports whether an entry is known to be a slot's or another user's. A stray one may lack even a UID.
+func attributed(line []byte) bool {
 	var entry struct {
+		UID      string `json:"_UID"`
 		Unit     string `json:"_SYSTEMD_UNIT"`
 		UserUnit string `json:"_SYSTEMD_USER_UNIT"`
 	}
-	return json.Unmarshal(line, &entry) == nil && (slotUnit.MatchString(entry.Unit) || slotUnit.MatchString(entry.UserUnit))
+	if json.Unmarshal(line, &entry) != nil {
+		return true
+	}
+	return entry.UID != "" && entry.UID != strconv.Itoa(os.Getuid()) || slotUnit.MatchString(entry.Unit) || slotUnit.MatchString(entry.UserUnit)
 }
