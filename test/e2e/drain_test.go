@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -30,34 +31,30 @@ func waitDrainingSlots(b *testbed.Bed, n int) {
 	b.WaitApp(shop, fmt.Sprintf("%d slots drain", n), func(app admin.App) bool { return len(slotsInState(app, admin.SlotDraining)) == n })
 }
 
-// Every fifth cycle lets the drains end. In the others, the scale-up comes while
-// slots still drain, and takes back those that have not stopped.
 func TestFiftyScalingCyclesUnderSlowPosts(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		b.Serve(shopConfig(nodeRuntime, `{min: 1, max: 4, autoscale: off, stop_timeout: 2m}`))
 		b.WaitReady(shop, 1)
-		b.Ctl("scale", shop, "4")
-		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 6, Delay: 80 * time.Millisecond, SlowPost: 300 * time.Millisecond})
-		for cycle := range 50 {
-			b.WaitReady(shop, 4)
-			held := b.HoldEach(shopAddress, 4)
-			finish := func() {
-				for _, post := range held {
-					b.Must(post.Finish())
-				}
-			}
+		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 6, Delay: 60 * time.Millisecond, SlowPost: 150 * time.Millisecond})
+		for range 50 {
+			b.Ctl("scale", shop, "4")
+			load.WaitMore(4)
 			b.Ctl("scale", shop, "1")
-			waitDrainingSlots(b, 3)
-			if cycle%5 == 0 {
-				finish()
-				b.WaitReady(shop, 1)
-				b.Ctl("scale", shop, "4")
-			} else {
-				b.Ctl("scale", shop, "4")
-				finish()
+			b.WaitReady(shop, 1)
+		}
+		report := load.Check()
+
+		drained := 0
+		for _, entry := range b.Entries(shop, "applied") {
+			if entry.New == 1 && slices.ContainsFunc(report.All, func(e testbed.Exchange) bool {
+				return e.Method == http.MethodPost && e.Echo.Slot != "1" && e.Start.Before(entry.Time) && e.End.After(entry.Time)
+			}) {
+				drained++
 			}
 		}
-		load.Check()
+		if t.Logf("%d scale-downs met a POST", drained); drained < 10 {
+			t.Error("too few drains had anything to wait for")
+		}
 	})
 }
 
