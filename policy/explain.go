@@ -92,7 +92,7 @@ func (w *window) describeAll(closed gates, r rule) []string {
 func (w *window) untilOpen(r rule) time.Duration {
 	interval := max(w.cfg.Interval, 1)
 	wait := max(w.cooldownLeft(r), w.suppressionLeft(r), time.Duration(w.windowsLeft(r))*interval, interval)
-	return (wait + interval - 1) / interval * interval
+	return (wait + interval - 1).Truncate(interval)
 }
 
 func (w *window) explainPending(c Comparison) string {

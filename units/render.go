@@ -202,8 +202,8 @@ func (p Proxy) Render() (File, error) {
 	b.set("RestartSec", "50ms")
 	// Outside the tenant's slice, it still answers while the tenant thrashes.
 	b.set("Slice", proxySlice)
-	b.set("MemoryMax", "256M")
-	b.set("Environment", "GOMEMLIMIT=192MiB")
+	b.set("MemoryMax", "512M")
+	b.set("Environment", "GOMEMLIMIT=448MiB")
 	b.set("LimitNOFILE", 524288)
 	b.stopTimeout(p.StopTimeout, proxyStopMargin)
 	b.runAs(p.User)

@@ -58,7 +58,7 @@ func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) 
 		return nil, err
 	}
 	// The environment stays out of the ID, which anyone can read and test guesses against.
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", generation, r.User, rt.Type, r.Directory))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", generation, r.User, r.Directory, r.Command))
 	r.ID = hex.EncodeToString(sum[:4])
 	return r, nil
 }
