@@ -11,6 +11,14 @@ import (
 
 // Steer changes one app by hand, and returns once the change has taken effect.
 func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, action admin.Action, workers int) (admin.Result, error) {
+	if action == admin.Exec {
+		target, err := a.runningApp(id)
+		if err != nil {
+			return admin.Result{}, err
+		}
+		task, err := target.Task(caller.Name)
+		return admin.Result{Task: task}, err
+	}
 	wait, err := a.steer(caller.Name, id, action, workers)
 	if err != nil {
 		return admin.Result{}, err
@@ -18,9 +26,7 @@ func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, actio
 	return admin.Result{}, wait(ctx)
 }
 
-func (a *agent) steer(by, id string, action admin.Action, workers int) (app.Wait, error) {
-	a.changeMu.Lock()
-	defer a.changeMu.Unlock()
+func (a *agent) runningApp(id string) (*app.App, error) {
 	cfg, err := a.findApp(id)
 	if err != nil {
 		return nil, err
@@ -28,6 +34,16 @@ func (a *agent) steer(by, id string, action admin.Action, workers int) (app.Wait
 	target := a.allApps()[cfg.ID()]
 	if target == nil || !target.Running() {
 		return nil, fmt.Errorf("%s is down; scalwsctl reload brings it up", id)
+	}
+	return target, nil
+}
+
+func (a *agent) steer(by, id string, action admin.Action, workers int) (app.Wait, error) {
+	a.changeMu.Lock()
+	defer a.changeMu.Unlock()
+	target, err := a.runningApp(id)
+	if err != nil {
+		return nil, err
 	}
 	switch action {
 	case admin.Scale:

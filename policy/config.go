@@ -44,6 +44,9 @@ type Config struct {
 	Policy Policy
 	// Rules are used as given: start from Policy.DefaultRules.
 	Rules Rules
+	// NotApplied, if set, is a sentence on why this app cannot be in mode Auto.
+	// It ends each recommendation.
+	NotApplied string
 }
 
 // Rules are the engine's settings, which apply under every policy.

@@ -121,15 +121,17 @@ func (w *window) fire(r rule, target int) {
 	if w.st.Pending.open() {
 		w.conclude("the target changed again first")
 	}
-	event := Recommended
+	event, reason := Recommended, w.streakReason(r)
 	if w.cfg.Mode == Auto {
 		event = Applied
 		w.st.Pending = Comparison{
 			Old: w.s.Target, New: target,
 			Requests: w.s.Requests, ErrorRatio: w.s.ErrorRatio, P95Ms: w.s.P95Ms,
 		}
+	} else if w.cfg.NotApplied != "" {
+		reason += " " + w.cfg.NotApplied
 	}
-	w.record(string(r), event, target, w.streakReason(r))
+	w.record(string(r), event, target, reason)
 	state := w.st.of(r)
 	state.resetStreak()
 	state.FiredAt = w.s.Time

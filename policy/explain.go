@@ -17,7 +17,9 @@ func Explain(cfg Config, st State, last Snapshot) []string {
 	if c := st.Pending; c.open() {
 		lines = append(lines, w.explainPending(c))
 	}
-	if cfg.Mode != Auto {
+	if cfg.Mode != Auto && cfg.NotApplied != "" {
+		lines = append(lines, "Changes are only recommended. "+cfg.NotApplied)
+	} else if cfg.Mode != Auto {
 		lines = append(lines, "Changes are only recommended; workers.autoscale: auto applies them.")
 	}
 	return lines

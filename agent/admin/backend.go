@@ -35,9 +35,11 @@ const (
 	Resume  Action = "resume"
 	Stop    Action = "stop"
 	Start   Action = "start"
+	// Exec changes nothing that runs: its Result describes a Task.
+	Exec Action = "exec"
 )
 
-var actions = []Action{Restart, Scale, Pause, Resume, Stop, Start}
+var actions = []Action{Restart, Scale, Pause, Resume, Stop, Start, Exec}
 
 // A Backend wraps these to choose the HTTP status, and the errors of a Client
 // wrap them again.

@@ -91,6 +91,8 @@ type Slot struct {
 	PID      int       `json:"pid"`
 	Since    time.Time `json:"since"`
 	InFlight int       `json:"in_flight"`
+	// Route is the path prefix of a slot that is not the default runtime's.
+	Route string `json:"route,omitempty"`
 	// Detail says why a slot is not ready.
 	Detail string `json:"detail,omitempty"`
 }
@@ -131,4 +133,14 @@ type Result struct {
 	// Notes say what was done, a sentence each.
 	Notes []string `json:"notes,omitempty"`
 	Error string   `json:"error,omitempty"`
+	Task  *Task    `json:"task,omitempty"`
+}
+
+// A Task says how to run a command as an app.
+type Task struct {
+	// User is empty under a user manager.
+	User      string `json:"user"`
+	Directory string `json:"directory"`
+	// EnvFile is for systemd to read, and for nobody else.
+	EnvFile string `json:"env_file"`
 }

@@ -67,34 +67,18 @@ type App struct {
 	Workers         Workers
 	Queue           Queue
 	ResponseTimeout time.Duration
+	Routes          []*Route
 }
 
 // ID is tenant/app.
 func (a *App) ID() string { return a.Tenant + "/" + a.Name }
 
-// A Runtime says how to start a worker. The agent stores it with each revision
-// and compares it on reload, so a new field must be empty by default.
-type Runtime struct {
-	Type string `json:"type"`
-	// Directory is absolute, with its symlinks unresolved.
-	Directory string            `json:"directory"`
-	Command   []string          `json:"command,omitempty"`
-	Env       map[string]string `json:"env,omitempty"`
-	// EnvFile is absolute, or relative to Directory.
-	EnvFile   string `json:"env_file,omitempty"`
-	Socket    string `json:"socket"`
-	ReadyPath string `json:"ready_path,omitempty"`
-	ReadyHost string `json:"ready_host,omitempty"`
+// A Route sends a path prefix to a runtime of its own.
+type Route struct {
+	Path    string
+	Workers int
+	Runtime Runtime
 }
-
-// The values of Runtime.Type and Runtime.Socket.
-const (
-	Node = "node"
-	Exec = "exec"
-
-	Unix = "unix"
-	TCP  = "tcp"
-)
 
 // Workers says how many slots an app has, and how they come and go.
 type Workers struct {
@@ -108,6 +92,8 @@ type Workers struct {
 	MaxMemoryBytes uint64
 	// KeepOnReload starts a new revision at today's target, not at the minimum.
 	KeepOnReload bool
+	// Affinity is "none", "cookie" or "client-ip".
+	Affinity string
 }
 
 // Queue bounds the requests that wait for a worker.

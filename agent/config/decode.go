@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -14,6 +15,7 @@ type decoder struct {
 	config        *Config
 	faults        Faults
 	tenants, apps []scope
+	runtimes      []placedRuntime
 	adminOrigin   string
 }
 
@@ -22,6 +24,8 @@ type scope struct {
 	*decoder
 	tenant              *Tenant
 	app                 *App
+	route               *Route
+	runtime             *Runtime
 	scaling             *scaling
 	tenantNode, appNode *node
 	appPath             string
@@ -41,6 +45,8 @@ func (d *decoder) decode(def *setting, s scope, n *node, parent place, path stri
 	switch {
 	case def.set != nil:
 		return d.decodeValue(def, s, n, parent, path)
+	case def.items != nil:
+		return d.decodeList(def, s, n, path)
 	case def.entries == nil:
 		return d.decodeSection(def, s, n, parent, path)
 	case n == nil:
@@ -56,6 +62,23 @@ func (d *decoder) decode(def *setting, s scope, n *node, parent place, path stri
 				def.entries.noun, quote(name), def.entries.longest)
 		}
 		d.decodeSection(def, def.entries.begin(s, name, entry, entryPath), entry, entry.place, entryPath)
+	}
+	return true
+}
+
+func (d *decoder) decodeList(def *setting, s scope, n *node, path string) bool {
+	switch {
+	case n == nil || n.null:
+		return true
+	case n.kind != yaml.SequenceNode:
+		d.faults.add(n.place, "%s is a list; start each item with a dash, as in - {%s: ...}", path, def.keys[0].key)
+		return false
+	case len(n.items) > def.items.most:
+		d.faults.add(n.place, "%s has %d items, and the limit is %d", path, len(n.items), def.items.most)
+		return false
+	}
+	for i, item := range n.items {
+		d.decodeSection(def, def.items.begin(s), item, item.place, fmt.Sprintf("%s[%d]", path, i))
 	}
 	return true
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -99,10 +100,10 @@ func checkHost(d *decoder) {
 				join("tenants", s.tenant.Name)+".user", quote(s.tenant.User))
 		}
 	}
-	for _, s := range d.apps {
-		checkRuntime(s.app.Runtime, func(key string, err error) {
+	for _, r := range d.runtimes {
+		checkRuntime(*r.Runtime, func(key string, err error) {
 			if err != nil {
-				d.faults.add(s.appNode.get("runtime").get(key).place, "%s.runtime.%s: %v", s.appPath, key, err)
+				d.faults.add(cmp.Or(r.at.get(key), r.at.node).place, "%s.%s: %v", r.at.path, key, err)
 			}
 		})
 	}
@@ -119,6 +120,12 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 	reachable := func(path string) bool { return path != "" && (haveDirectory || filepath.IsAbs(path)) }
 	if reachable(r.EnvFile) {
 		report("env_file", checkFile(under(r.Directory, r.EnvFile)))
+	}
+	switch {
+	case r.Type == Python && haveDirectory:
+		checkPythonHost(r, report)
+	case r.Type == PHPFPM:
+		checkPHPHost(r, report)
 	}
 	if len(r.Command) == 0 {
 		return

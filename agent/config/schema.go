@@ -60,32 +60,8 @@ var appSettings = section("apps", "The tenant's apps, by name.",
 	),
 	value("response_timeout", duration("1ms", "7d"), "60s", "How long a worker may take to send a response's headers.",
 		func(s scope) *time.Duration { return &s.app.ResponseTimeout }),
+	routeSettings,
 ).named(entries{noun: "app", longest: 32, begin: beginApp}).finished(checkListenGroup)
-
-var runtimeSettings = section("runtime", "How to start a worker.",
-	required("type", oneOf(Node, Exec), Node, "What kind of program the worker is.",
-		func(s scope) *string { return &s.app.Runtime.Type }),
-	required("directory", directoryPath, "/srv/shop", "The working directory; a relative one starts at this file's.",
-		func(s scope) *string { return &s.app.Runtime.Directory }),
-	value("env", environment, "", "Environment variables, passed as typed.",
-		func(s scope) *map[string]string { return &s.app.Runtime.Env }),
-	value("env_file", filePath, "", "A file of NAME=value lines; a relative one starts at directory.",
-		func(s scope) *string { return &s.app.Runtime.EnvFile }),
-	value("socket", oneOf(Unix, TCP), Unix, "Whether $PORT is a socket's path or a port number.",
-		func(s scope) *string { return &s.app.Runtime.Socket }),
-	value("ready_path", urlPath, "", "The path of the readiness probe.",
-		func(s scope) *string { return &s.app.Runtime.ReadyPath }),
-	value("ready_host", hostName, "", "The Host header of the readiness probe.",
-		func(s scope) *string { return &s.app.Runtime.ReadyHost }),
-).typed(
-	variant{name: Node, keys: []*setting{commandSetting("[node, server.js]")}},
-	variant{name: Exec, keys: []*setting{commandSetting("[./server]")}},
-)
-
-func commandSetting(example string) *setting {
-	return required("command", commandLine, example, "The program and its arguments; no shell runs.",
-		func(s scope) *[]string { return &s.app.Runtime.Command })
-}
 
 var workerSettings = section("workers", "How many slots the app has, and how they come and go.",
 	value("min", integer(0, 1000), "1", "The fewest workers.",
@@ -99,6 +75,8 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 	value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), "recommend", "Whether decisions are made, recorded or applied.",
 		func(s scope) *policy.Mode { return &s.app.Workers.Scaling.Mode }),
 	scalingSettings,
+	value("affinity", oneOf("none", "cookie", "client-ip"), "none", "What keeps a client on one worker.",
+		func(s scope) *string { return &s.app.Workers.Affinity }),
 	value("start_timeout", duration("100ms", "1d"), "60s", "How long a worker may take to become ready.",
 		func(s scope) *time.Duration { return &s.app.Workers.StartTimeout }),
 	value("stop_timeout", duration("100ms", "7d"), "30s", "How long a draining worker may take to finish its requests and exit.",
@@ -110,7 +88,10 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 	value("on_reload", choice(option[bool]{"min", false}, option[bool]{"keep", true}), "min",
 		"Whether a new revision starts at min or at the present target.",
 		func(s scope) *bool { return &s.app.Workers.KeepOnReload }),
-).finished(checkBounds)
+).finished(func(s scope, v *visit) {
+	fitWorkers(s, v)
+	checkBounds(s, v)
+})
 
 func beginTenant(s scope, name string, n *node, _ string) scope {
 	s.tenant, s.tenantNode = &Tenant{Name: name}, n
@@ -121,7 +102,7 @@ func beginTenant(s scope, name string, n *node, _ string) scope {
 
 func beginApp(s scope, name string, n *node, path string) scope {
 	s.app, s.appNode, s.appPath = &App{Tenant: s.tenant.Name, Name: name}, n, path
-	s.scaling = &scaling{}
+	s.runtime, s.scaling = &s.app.Runtime, &scaling{}
 	s.app.Workers.Scaling.Interval = s.config.Server.Optimizer.Interval // the server's row comes first
 	s.tenant.Apps = append(s.tenant.Apps, s.app)
 	s.apps = append(s.apps, s)

@@ -21,6 +21,7 @@ type setting struct {
 	finish func(scope, *visit)
 
 	entries *entries
+	items   *items
 }
 
 type variant struct {
@@ -34,6 +35,12 @@ type entries struct {
 	noun    string
 	longest int
 	begin   func(s scope, name string, n *node, path string) scope
+}
+
+// items describes the members of a list, each of which has the setting's keys.
+type items struct {
+	most  int
+	begin func(scope) scope
 }
 
 func value[V any](key string, k kind[V], fallback, help string, field func(scope) *V) *setting {
@@ -68,6 +75,11 @@ func (s *setting) typed(variants ...variant) *setting {
 
 func (s *setting) named(e entries) *setting {
 	s.entries = &e
+	return s
+}
+
+func (s *setting) listed(i items) *setting {
+	s.items = &i
 	return s
 }
 

@@ -27,17 +27,16 @@ type balancer struct {
 	changed chan struct{}
 	probes  sync.WaitGroup
 
-	mu       sync.Mutex
-	meter    meter
-	slots    []*slot
-	rotation rotation
-	active   map[string]*int
-	// queue holds *ticket. It is empty whenever a slot of the rotation has room.
-	queue list.List
+	mu      sync.Mutex
+	meter   meter
+	slots   []*slot
+	lanes   map[string]*lane
+	clients clientTable
+	active  map[string]*int
 }
 
 func newBalancer(silence time.Duration, log *log.Logger) *balancer {
-	b := &balancer{silence: silence, log: log, changed: make(chan struct{}, 1), active: map[string]*int{}}
+	b := &balancer{silence: silence, log: log, changed: make(chan struct{}, 1), active: map[string]*int{}, lanes: map[string]*lane{}}
 	b.meter.start = time.Now()
 	b.plan.Store(&noPlan)
 	return b
@@ -45,7 +44,11 @@ func newBalancer(silence time.Duration, log *log.Logger) *balancer {
 
 // A ticket is one request's standing with the balancer, from arrive to depart.
 type ticket struct {
+	path string
+	wish wish
+
 	arrived time.Duration
+	lane    *lane
 	// last is the slot that failed the request, if one has.
 	last    *slot
 	place   *list.Element
@@ -74,15 +77,16 @@ func (b *balancer) arrive(t *ticket) (queued bool, err error) {
 	t.arrived = b.meter.advance()
 	b.meter.counters.Requests++
 	b.meter.inFlight++
-	if s := b.rotation.pick(nil); s != nil {
+	t.lane = b.laneFor(t)
+	if s := b.pick(t, t.arrived); s != nil {
 		t.grant(s, t.arrived)
 		return false, nil
 	}
-	if b.queue.Len() >= b.settings().QueueSize {
+	if b.meter.queued >= b.settings().QueueSize {
 		b.meter.counters.Rejected++
 		return false, errQueueFull
 	}
-	b.enqueued(t, b.queue.PushBack(t))
+	b.enqueued(t, t.lane.queue.PushBack(t))
 	return true, nil
 }
 
@@ -91,18 +95,19 @@ func (b *balancer) rejoin(t *ticket) (queued bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := b.meter.advance()
-	if s := b.rotation.pick(t.last); s != nil {
+	t.lane = b.laneFor(t)
+	if s := b.pick(t, now); s != nil {
 		t.grant(s, now)
 		return false
 	}
-	later := b.queue.Front()
+	later := t.lane.queue.Front()
 	for later != nil && later.Value.(*ticket).arrived <= t.arrived {
 		later = later.Next()
 	}
 	if later == nil {
-		b.enqueued(t, b.queue.PushBack(t))
+		b.enqueued(t, t.lane.queue.PushBack(t))
 	} else {
-		b.enqueued(t, b.queue.InsertBefore(t, later))
+		b.enqueued(t, t.lane.queue.InsertBefore(t, later))
 	}
 	return true
 }
@@ -113,7 +118,7 @@ func (b *balancer) enqueued(t *ticket, place *list.Element) {
 }
 
 func (b *balancer) dequeue(t *ticket) {
-	b.queue.Remove(t.place)
+	t.lane.queue.Remove(t.place)
 	t.place = nil
 	b.meter.queued--
 }
@@ -148,19 +153,6 @@ func (t *ticket) grant(s *slot, now time.Duration) {
 	s.requests++
 	*s.active++
 	t.lease = lease{slot: s, spec: s.spec, since: now, conn: s.takeIdle()}
-}
-
-func (b *balancer) dispatch(now time.Duration) {
-	for b.queue.Len() > 0 {
-		t := b.queue.Front().Value.(*ticket)
-		s := b.rotation.pick(t.last)
-		if s == nil {
-			return
-		}
-		b.dequeue(t)
-		t.grant(s, now)
-		close(t.granted)
-	}
 }
 
 // answered records response headers: the worker's if t has a lease, else the proxy's own.

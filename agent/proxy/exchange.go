@@ -38,7 +38,7 @@ type exchange struct {
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, plan: p.balancer.settings(), w: w, in: r, client: r.Context().Value(clientKey{}).(*client)}
-	x.patience = x.plan.QueueTimeout
+	x.patience, x.ticket.path, x.ticket.wish = x.plan.QueueTimeout, r.URL.Path, x.wish()
 	if r.ContentLength != 0 {
 		x.body = &requestBody{source: r.Body, client: x.client}
 		_ = http.NewResponseController(w).EnableFullDuplex()
@@ -142,6 +142,7 @@ func (x *exchange) tryWorker(out *http.Request) (*http.Response, *failure) {
 
 func (x *exchange) accept(res *http.Response) {
 	a := classify(res)
+	x.setCookie(res)
 	x.proxy.balancer.answered(&x.ticket, a)
 	if a.stream {
 		x.client.streaming.Store(true)

@@ -35,7 +35,7 @@ func setForwarded(in *http.Request, out http.Header, peer *client, trustedProxie
 		}
 	}
 	unixPeer := !peer.ip.IsValid()
-	if unixPeer || slices.ContainsFunc(trustedProxies, func(p netip.Prefix) bool { return p.Contains(peer.ip) }) {
+	if trusted(peer.ip, trustedProxies) {
 		for name, values := range in.Header {
 			// Front servers overwrite only the spelling with dashes.
 			if isForwarding(name) && !strings.Contains(name, "_") {
@@ -52,6 +52,11 @@ func setForwarded(in *http.Request, out http.Header, peer *client, trustedProxie
 	if out["X-Forwarded-Host"] == nil && in.Host != "" {
 		out["X-Forwarded-Host"] = []string{in.Host}
 	}
+}
+
+// trusted takes an address that is not valid for a Unix peer.
+func trusted(ip netip.Addr, trustedProxies []netip.Prefix) bool {
+	return !ip.IsValid() || slices.ContainsFunc(trustedProxies, func(p netip.Prefix) bool { return p.Contains(ip) })
 }
 
 // isForwarding reads "_" as "-", as WSGI and PHP do.

@@ -26,12 +26,17 @@ func (b *balancer) apply(plan wire.Plan) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := b.meter.advance()
-	first := b.plan.Swap(&plan) == &noPlan
+	last := b.plan.Swap(&plan)
+	first := last == &noPlan
+	if !slices.EqualFunc(last.Routes, plan.Routes, func(x, y wire.Route) bool { return x.Path == y.Path }) {
+		b.reroute()
+	}
 	previous := make(map[string]*slot, len(b.slots))
 	for _, s := range b.slots {
 		previous[s.spec.Name] = s
 	}
-	b.slots, b.rotation = nil, nil
+	b.slots = nil
+	b.emptyRotations()
 	for i := range plan.Slots {
 		spec := &plan.Slots[i]
 		s := previous[spec.Name]
@@ -47,7 +52,9 @@ func (b *balancer) apply(plan wire.Plan) error {
 		b.drop(s, now)
 	}
 	b.forgetUnusedNames()
-	slices.SortStableFunc(b.rotation, func(x, y *slot) int { return cmp.Compare(x.spec.Number, y.spec.Number) })
+	for _, l := range b.lanes {
+		slices.SortStableFunc(l.rotation, func(x, y *slot) int { return cmp.Compare(x.spec.Number, y.spec.Number) })
+	}
 	b.dispatch(now)
 	return nil
 }
@@ -56,7 +63,7 @@ func (b *balancer) newSlot(spec *wire.Slot, healthy bool, now time.Duration) *sl
 	if b.active[spec.Name] == nil {
 		b.active[spec.Name] = new(int)
 	}
-	s := &slot{active: b.active[spec.Name], health: wire.Unready, downSince: now}
+	s := &slot{token: token(spec.Name), active: b.active[spec.Name], health: wire.Unready, downSince: now}
 	if healthy {
 		s.health, s.booted, s.wasHealthy = wire.Healthy, true, true
 	}
@@ -68,7 +75,8 @@ func (b *balancer) assign(s *slot, spec *wire.Slot, now time.Duration) {
 	s.spec = spec
 	b.slots = append(b.slots, s)
 	if spec.Role == wire.Serve {
-		b.rotation = append(b.rotation, s)
+		l := b.lane(spec.Route)
+		l.rotation = append(l.rotation, s)
 	}
 	switch {
 	case !s.watched():
@@ -130,7 +138,7 @@ func (b *balancer) close() {
 	for _, s := range b.slots {
 		b.drop(s, now)
 	}
-	b.rotation = nil
+	b.emptyRotations()
 	b.mu.Unlock()
 	b.probes.Wait()
 }

@@ -16,7 +16,8 @@ const (
 // A slot is one epoch of a wire.Slot. The balancer's lock guards all of it.
 type slot struct {
 	// spec is replaced, never changed, so a lease may read it without the lock.
-	spec *wire.Slot
+	spec  *wire.Slot
+	token string
 	// active is shared by all epochs of the slot's name.
 	active *int
 	// dropped slots are no longer in the plan.

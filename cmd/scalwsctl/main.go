@@ -31,6 +31,7 @@ func program() cli.Program {
 		Commands: []cli.Command{
 			statusCommand(),
 			recommendationsCommand(),
+			logsCommand(),
 			reloadCommand(),
 			restartCommand(),
 			scaleCommand(),
@@ -38,6 +39,7 @@ func program() cli.Program {
 			resumeCommand(),
 			stopCommand(),
 			startCommand(),
+			execCommand(),
 			downCommand(),
 			checkCommand(),
 			renderCommand(),

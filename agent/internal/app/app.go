@@ -186,7 +186,7 @@ func (a *App) audit(rule string, event policy.Event, by, reason string) {
 // setTarget records a change that the engine did not decide.
 func (a *App) setTarget(target int, rule, by, reason string) {
 	e := a.entry(rule, policy.Applied, by, reason)
-	e.New = target
+	e.New = a.workers(target)
 	e = a.host.Audit.Record(e)
 	if target != a.intent.Target {
 		a.intent.Target, a.intent.Change = target, &e
@@ -196,9 +196,24 @@ func (a *App) setTarget(target int, rule, by, reason string) {
 func (a *App) entry(rule string, event policy.Event, by, reason string) admin.Entry {
 	return admin.Entry{
 		App: a.id, Rule: rule, Event: string(event), By: by, Reason: reason,
-		Old: a.intent.Target, New: a.intent.Target, Measurements: a.window.last,
+		Old: a.workers(a.intent.Target), New: a.workers(a.intent.Target), Measurements: a.window.last,
 	}
 }
 
-// floor is the fewest workers that a running app has.
-func (a *App) floor() int { return max(a.cfg.Workers.Scaling.Min, 1) }
+// floor and ceiling bound the slots that a running app's default runtime has.
+func (a *App) floor() int { return min(max(a.cfg.Workers.Scaling.Min, 1), a.ceiling()) }
+
+func (a *App) ceiling() int {
+	if a.cfg.Runtime.OneServer() {
+		return 1
+	}
+	return a.cfg.Workers.Scaling.Max
+}
+
+// workers is what so many slots of the default runtime count as.
+func (a *App) workers(slots int) int {
+	if a.intent.Serving == nil {
+		return slots
+	}
+	return slots * a.intent.Serving[0].Runtime.WorkersPerSlot()
+}

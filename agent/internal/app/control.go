@@ -15,6 +15,7 @@ import (
 
 	"github.com/scalws/scalws/agent/internal/atomicfile"
 	"github.com/scalws/scalws/agent/internal/link"
+	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/wire"
 )
 
@@ -52,11 +53,19 @@ func (a *App) publish() {
 	plan := wire.Plan{
 		Version: wire.Version, Seq: f.plan.Seq, App: a.id,
 		TrustedProxies: cfg.TrustedProxies, QueueSize: cfg.Queue.Size, QueueTimeout: cfg.Queue.Timeout,
-		ResponseTimeout: cfg.ResponseTimeout, StopTimeout: cfg.Workers.StopTimeout,
+		ResponseTimeout: cfg.ResponseTimeout, StopTimeout: cfg.Workers.StopTimeout, Affinity: wire.Affinity(cfg.Workers.Affinity),
 	}
+	for _, rev := range a.intent.Serving {
+		plan.Routes = append(plan.Routes, wire.Route{Path: rev.Route, Root: rev.Root(), Deny: rev.Runtime.PHP.Deny})
+	}
+	current := a.current()
 	for _, s := range a.slots {
-		if e := s.endpoint; s.role() != "" && e.Address != "" {
-			e.Role, e.MaxConcurrency = s.role(), cfg.Workers.MaxConcurrency
+		if s.role() != "" && s.endpoint.Address != "" {
+			if rev := current.find(s.revision); rev != nil {
+				s.endpoint.MaxConcurrency = a.capacity(rev)
+			}
+			e := s.endpoint
+			e.Role = s.role()
 			plan.Slots = append(plan.Slots, e)
 		}
 	}
@@ -75,6 +84,16 @@ func (a *App) publish() {
 	if f.conn != nil {
 		f.conn.Send(wire.Order{Plan: &plan})
 	}
+}
+
+// capacity is how many requests a slot is given at once, or 0 for any number.
+func (a *App) capacity(rev *runtimes.Revision) int {
+	perWorker := rev.Runtime.Capacity()
+	// The workers section describes the configured default runtime, and no other kind.
+	if rev.Route == "" && perWorker == a.cfg.Runtime.Capacity() {
+		perWorker = a.cfg.Workers.MaxConcurrency
+	}
+	return perWorker * rev.Runtime.WorkersPerSlot()
 }
 
 func samePlan(x, y wire.Plan) bool {

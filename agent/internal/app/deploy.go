@@ -75,14 +75,14 @@ func (a *App) commit(c *Change, optimizer config.Optimizer, by string) error {
 	}
 	a.front.reserved = nil
 	a.cfg, a.account, a.optimizer = c.cfg, c.account, optimizer
-	for _, rev := range c.release.with(a.current()) {
-		a.installed[rev.ID] = true
-		if err := a.writeEnv(rev.ID, envFile, rev.Env); err != nil {
-			return fmt.Errorf("%s: %w", a.id, err)
-		}
-	}
 	if err := a.openControl(); err != nil {
 		return fmt.Errorf("%s: %w", a.id, err)
+	}
+	for _, rev := range c.release.with(a.current()) {
+		a.installed[rev.ID] = true
+		if err := a.writeFiles(rev); err != nil {
+			return fmt.Errorf("%s: %w", a.id, err)
+		}
 	}
 	a.running, a.front.retiring = true, false
 	a.intent.Generation = c.generation
@@ -99,6 +99,7 @@ func (a *App) commit(c *Change, optimizer config.Optimizer, by string) error {
 // deploy reports whether r is new.
 func (a *App) deploy(r release, by string) bool {
 	if r.equal(a.intent.Pending) {
+		a.intent.Pending = r // a route's count may differ
 		return true
 	}
 	if a.intent.Pending != nil {
@@ -107,11 +108,12 @@ func (a *App) deploy(r release, by string) bool {
 	a.intent.Pending, a.deployError, a.front.deployedBy = nil, "", by
 	switch {
 	case r.equal(a.intent.Serving):
+		a.intent.Serving = r
 		return false
 	case a.intent.Serving == nil:
 		a.intent.Serving = r
 		// With no record, the workers found running are the best evidence of the target.
-		a.intent.Target = min(max(a.countSlots(func(s *slot) bool { return s.admitted }), a.floor()), a.cfg.Workers.Scaling.Max)
+		a.intent.Target = min(max(a.countSlots((*slot).inDefaultRotation), a.floor()), a.ceiling())
 	default:
 		a.intent.Pending = r
 	}
@@ -119,7 +121,7 @@ func (a *App) deploy(r release, by string) bool {
 }
 
 func (a *App) keepInBounds(by string) {
-	low, high := a.floor(), a.cfg.Workers.Scaling.Max
+	low, high := a.floor(), a.ceiling()
 	if bounded := min(max(a.intent.Target, low), high); bounded != a.intent.Target {
 		a.setTarget(bounded, "bounds", by, fmt.Sprintf("The target of %d lay outside the new bounds of %d to %d workers.", a.intent.Target, low, high))
 	}
@@ -139,7 +141,7 @@ func (a *App) cutOver() {
 	if pending == nil || !a.running || !a.intent.Stopped && !a.complete(pending) {
 		return
 	}
-	reason := fmt.Sprintf("Revision %s replaced %s.", pending[0].ID, a.intent.Serving[0].ID)
+	reason := fmt.Sprintf("Revision %s replaced %s.", pending, a.intent.Serving)
 	if a.pendingTarget() < a.intent.Target {
 		reason += " A new revision starts at workers.min; on_reload: keep starts it at today's target."
 	}
@@ -172,7 +174,7 @@ func (a *App) serves() bool {
 
 // abandon gives up the pending release. The old one has served all along.
 func (a *App) abandon(cause string) error {
-	a.deployError = fmt.Sprintf("Revision %s failed: %s. Revision %s serves on.", a.intent.Pending[0].ID, cause, a.intent.Serving[0].ID)
+	a.deployError = fmt.Sprintf("Revision %s failed: %s. Revision %s serves on.", a.intent.Pending, cause, a.intent.Serving)
 	a.audit("deploy", policy.Failed, a.front.deployedBy, a.deployError)
 	a.intent.Pending = nil
 	a.save()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/atomicfile"
@@ -29,6 +30,14 @@ func (r release) equal(other release) bool {
 	return slices.EqualFunc(r, other, func(a, b *runtimes.Revision) bool { return a.ID == b.ID })
 }
 
+func (r release) String() string {
+	ids := make([]string, len(r))
+	for i, rev := range r {
+		ids[i] = rev.ID
+	}
+	return strings.Join(ids, "+")
+}
+
 // with returns r and those of other that it lacks.
 func (r release) with(other release) release {
 	both := slices.Clone(r)
@@ -44,17 +53,20 @@ func (r release) with(other release) release {
 // revision whose runtime is unchanged, and numbers new ones from generation.
 func newRelease(cfg *config.App, owner runtimes.Owner, known release, generation int) (release, int, error) {
 	var r release
-	for _, rt := range []config.Runtime{cfg.Runtime} {
-		unchanged := func(rev *runtimes.Revision) bool { return rev.Matches(rt, owner.UserName()) && r.find(rev.ID) == nil }
+	for _, route := range append([]*config.Route{{Runtime: cfg.Runtime}}, cfg.Routes...) {
+		unchanged := func(rev *runtimes.Revision) bool {
+			return rev.Route == route.Path && rev.Matches(route.Runtime, owner.UserName())
+		}
+		var rev *runtimes.Revision
+		var err error
 		if i := slices.IndexFunc(known, unchanged); i >= 0 {
-			r = append(r, known[i])
-			continue
+			rev = new(*known[i])
+		} else if rev, err = runtimes.Resolve(route.Runtime, owner, generation); err == nil {
+			generation++
+		} else {
+			return nil, 0, fmt.Errorf("%s%s: %w", cfg.ID(), route.Path, err)
 		}
-		rev, err := runtimes.Resolve(rt, owner, generation)
-		if err != nil {
-			return nil, 0, fmt.Errorf("%s: %w", cfg.ID(), err)
-		}
-		generation++
+		rev.Route, rev.Slots = route.Path, route.Workers
 		r = append(r, rev)
 	}
 	return r, generation, nil
@@ -85,7 +97,8 @@ func render(layout host.Layout, cfg *config.App, user string, r release) ([]unit
 		env := layout.EnvDir(cfg.ID(), rev.ID)
 		all = append(all, units.Slot{
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
-			Directory: rev.Directory, Command: rev.Command, StopTimeout: cfg.Workers.StopTimeout,
+			Directory: rev.Directory, Command: rev.Argv(layout.ServerConfig(cfg.ID(), rev.ID)),
+			StopTimeout: cfg.Workers.StopTimeout, StopSignal: rev.StopSignal,
 			EnvFile: filepath.Join(env, envFile), SlotEnvDir: env, RuntimeDir: host.SlotsDir(cfg.ID(), rev.ID),
 		})
 	}
@@ -116,6 +129,18 @@ func (a *App) writeEnv(revision, name string, env map[string]string) error {
 	return atomicfile.Write(filepath.Join(dir, name), []byte(text), 0o600)
 }
 
+// writeFiles writes what a revision's slots read as they start.
+func (a *App) writeFiles(rev *runtimes.Revision) error {
+	if err := a.writeEnv(rev.ID, envFile, rev.Env); err != nil || rev.ServerConfig == "" {
+		return err
+	}
+	path := a.host.ServerConfig(a.id, rev.ID)
+	if err := atomicfile.Write(path, []byte(rev.ServerConfig), 0o600); err != nil {
+		return err
+	}
+	return os.Chown(path, a.account.UID, -1)
+}
+
 // current returns the revisions that should have slots.
 func (a *App) current() release { return a.intent.Serving.with(a.intent.Pending) }
 
@@ -128,7 +153,7 @@ func (a *App) removeUnusedRevisions() {
 		}
 		err := errors.Join(
 			a.host.Units.Remove(units.SlotTemplate(a.cfg.Tenant, a.cfg.Name, id)),
-			os.RemoveAll(a.host.EnvDir(a.id, id)))
+			os.RemoveAll(a.host.EnvDir(a.id, id)), os.RemoveAll(a.host.ServerConfig(a.id, id)))
 		if err != nil {
 			a.logf("remove revision %s: %v", id, err)
 		}

@@ -73,6 +73,8 @@ func (s *slot) enter(p phase, now time.Time) {
 // member slots count towards their revision's wanted number.
 func (s *slot) member() bool { return !s.outgoing && s.phase != draining && s.phase != stopping }
 
+func (s *slot) inDefaultRotation() bool { return s.admitted && s.endpoint.Route == "" }
+
 // role is empty for a slot that the proxy need not know of.
 func (s *slot) role() wire.Role {
 	switch {
@@ -138,6 +140,7 @@ func (a *App) assignEndpoint(s *slot, rev *runtimes.Revision) (err error) {
 	e := &s.endpoint
 	a.host.Ports.Release(e.Address)
 	e.Network, e.ReadyPath, e.ReadyHost = rev.Runtime.Socket, rev.Runtime.ReadyPath, rev.Runtime.ReadyHost
+	e.Route, e.Root = rev.Route, rev.Root()
 	e.Address = a.host.SlotSocket(a.id, rev.ID, e.Number)
 	port := e.Address
 	if e.Network == config.TCP {

@@ -22,9 +22,11 @@ func (a *App) wanted(revision string) int {
 		return a.intent.Target
 	case a.intent.Pending != nil && a.intent.Pending[0].ID == revision:
 		return a.pendingTarget()
-	default:
-		return 0
 	}
+	if route := cmp.Or(a.intent.Pending.find(revision), a.intent.Serving.find(revision)); route != nil {
+		return route.Slots
+	}
+	return 0
 }
 
 func (a *App) reconcileSlots(now time.Time) {
@@ -114,7 +116,7 @@ func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
 		number++
 	}
 	// One number past the maximum lets a replacement start before its predecessor goes.
-	highest := max(a.cfg.Workers.Scaling.Max, a.wanted(rev.ID))
+	highest := max(a.ceiling(), a.wanted(rev.ID))
 	predecessor := a.outgoingSlot(rev.ID)
 	if predecessor != nil {
 		highest++

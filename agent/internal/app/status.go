@@ -25,12 +25,15 @@ func (a *App) Status() (admin.App, bool) {
 		Why: a.why(), Warnings: a.warnings(), Slots: []admin.Slot{},
 	}
 	if a.running {
-		status.Policy, status.Revision = scaling.Policy.Name(), a.intent.Serving[0].ID
-		status.Target = a.wanted(status.Revision)
+		status.Policy, status.Revision = "none", a.intent.Serving[0].ID
+		status.Target = a.workers(a.wanted(status.Revision))
+		if scaling.Policy != nil {
+			status.Policy = scaling.Policy.Name()
+		}
 	}
 	for _, s := range a.slots {
 		status.Slots = append(status.Slots, admin.Slot{
-			Unit: s.unit, State: s.state(), PID: s.process.PID, Since: s.since.UTC(), InFlight: a.active(s), Detail: s.detail,
+			Unit: s.unit, Route: s.endpoint.Route, State: s.state(), PID: s.process.PID, Since: s.since.UTC(), InFlight: a.active(s), Detail: s.detail,
 		})
 	}
 	return status, true
@@ -109,14 +112,14 @@ func (a *App) why() []string {
 		return append(why, fmt.Sprintf("No window of %v has ended yet.", a.optimizer.Interval))
 	}
 	now := *a.window.last
-	now.Ready, now.Target, now.Paused = a.ready(), a.intent.Target, false
+	now.Ready, now.Target, now.Paused = a.ready(), a.workers(a.intent.Target), false
 	return append(why, policy.Explain(a.cfg.Workers.Scaling, a.intent.Engine, now)...)
 }
 
 func (a *App) origin() string {
 	change := a.intent.Change
 	if change == nil {
-		return fmt.Sprintf("The target has been %d since the app started.", a.intent.Target)
+		return fmt.Sprintf("The target has been %d since the app started.", a.workers(a.intent.Target))
 	}
 	return fmt.Sprintf("The target went from %d to %d at %s (%s): %s", change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), change.Rule, change.Reason)
 }
@@ -128,5 +131,5 @@ func (a *App) Workers() (ready, target int, ok bool) {
 	if !a.running {
 		return 0, 0, false
 	}
-	return a.ready(), a.wanted(a.intent.Serving[0].ID), true
+	return a.ready(), a.workers(a.wanted(a.intent.Serving[0].ID)), true
 }

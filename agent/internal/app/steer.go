@@ -27,10 +27,13 @@ func (a *App) Stopped() bool {
 func (a *App) Scale(workers int, by string) Wait {
 	var overBudget string
 	wait := a.command(toSteer, func() (condition, error) {
-		low, high := a.floor(), a.cfg.Workers.Scaling.Max
+		low, high := a.floor(), a.ceiling()
 		switch {
 		case a.intent.Stopped:
 			return nil, fmt.Errorf("%s is stopped; run scalwsctl start %s first", a.id, a.id)
+		case a.cfg.Runtime.OneServer():
+			return nil, fmt.Errorf("%w: %s is one server with workers of its own; change %s and reload",
+				admin.ErrInvalid, a.id, a.cfg.Runtime.OwnWorkersSetting())
 		case workers < low || workers > high:
 			return nil, fmt.Errorf("%w: %s runs %d to %d workers, not %d; change workers.min or workers.max and reload, or use scalwsctl stop",
 				admin.ErrInvalid, a.id, low, high, workers)

@@ -106,7 +106,7 @@ func telemetry(c wire.Counters) policy.Snapshot {
 func (a *App) decide(end time.Time, counters wire.Counters) {
 	s := telemetry(counters)
 	s.Time, s.App = end.UTC(), a.id
-	s.Ready, s.Target = a.ready(), a.intent.Target
+	s.Ready, s.Target = a.ready(), a.workers(a.intent.Target)
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled
 	a.tenant.Measure(&s)
 	if last := a.window.last; last != nil && s.Time.Before(last.Time.Add(-time.Minute)) {
@@ -125,7 +125,8 @@ func (a *App) decide(end time.Time, counters wire.Counters) {
 	for _, d := range decisions {
 		entry := a.host.Audit.Record(admin.NewEntry(d, s))
 		a.intent.Decision = &entry
-		if d.Changes() {
+		// A server that still serves after a failed deploy is not scaled, whatever the mode.
+		if d.Changes() && !a.intent.Serving[0].Runtime.OneServer() {
 			a.intent.Target, a.intent.Change = d.New, &entry
 		}
 	}
@@ -134,5 +135,5 @@ func (a *App) decide(end time.Time, counters wire.Counters) {
 
 // ready counts the workers of the default runtime that take requests.
 func (a *App) ready() int {
-	return a.countSlots(func(s *slot) bool { return s.phase == ready && s.admitted })
+	return a.workers(a.countSlots(func(s *slot) bool { return s.phase == ready && s.inDefaultRotation() }))
 }

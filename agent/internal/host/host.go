@@ -61,6 +61,11 @@ func (l Layout) ControlDir(app string) string {
 	return filepath.Join(l.RuntimeRoot, "scalws", "control", app)
 }
 
+// ServerConfig is the file generated for a revision's server, which only the tenant may read.
+func (l Layout) ServerConfig(app, revision string) string {
+	return filepath.Join(l.ControlDir(app), revision+".conf")
+}
+
 // EnvDir holds a revision's environment, which only the manager may read.
 func (l Layout) EnvDir(app, revision string) string {
 	return filepath.Join(l.RuntimeRoot, "scalws", "env", app, revision)

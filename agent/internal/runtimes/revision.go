@@ -31,6 +31,31 @@ type Revision struct {
 	Directory string            `json:"directory"`
 	Command   []string          `json:"command"`
 	Env       map[string]string `json:"env,omitempty"`
+	// StopSignal asks for a graceful stop, and is empty for SIGTERM.
+	StopSignal string `json:"stop_signal,omitempty"`
+	// ServerConfig is the text of a file whose path is the command's last word.
+	ServerConfig string `json:"server_config,omitempty"`
+
+	// Route is the path prefix that the revision serves, with so many Slots.
+	// Both are zero for the default runtime.
+	Route string `json:"route,omitempty"`
+	Slots int    `json:"slots,omitempty"`
+}
+
+// Argv is the command line, given where ServerConfig is written.
+func (r *Revision) Argv(serverConfig string) []string {
+	if r.ServerConfig == "" {
+		return r.Command
+	}
+	return append(slices.Clip(r.Command), serverConfig)
+}
+
+// Root is the document root of a revision that speaks FastCGI, and otherwise empty.
+func (r *Revision) Root() string {
+	if r.Runtime.Type == config.PHPFPM {
+		return r.Directory
+	}
+	return ""
 }
 
 // An Owner is the tenant that a revision is made for.
@@ -51,10 +76,15 @@ func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) 
 	if err := r.readEnv(owner); err != nil {
 		return nil, err
 	}
-	for _, word := range rt.Command {
-		r.Command = append(r.Command, r.pin(word))
+	switch rt.Type {
+	case config.Python:
+		err = r.runPython()
+	case config.PHPFPM:
+		err = r.runPHP()
+	default:
+		err = r.runCommand()
 	}
-	if err := r.findProgram(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	// The environment stays out of the ID, which anyone can read and test guesses against.
@@ -105,7 +135,10 @@ func (r *Revision) readEnv(owner Owner) error {
 	return nil
 }
 
-func (r *Revision) findProgram() error {
+func (r *Revision) runCommand() error {
+	for _, word := range r.Runtime.Command {
+		r.Command = append(r.Command, r.pin(word))
+	}
 	program, err := config.FindProgram(r.Directory, r.Command[0], r.Env)
 	if err != nil {
 		return fmt.Errorf("runtime.command: %w", err)

@@ -41,7 +41,29 @@ type Plan struct {
 	// StopTimeout bounds how long the proxy finishes requests after SIGTERM.
 	StopTimeout time.Duration `json:"stop_timeout"`
 
-	Slots []Slot `json:"slots"`
+	Affinity Affinity `json:"affinity,omitempty"`
+
+	// Routes describe the runtimes that serve now.
+	Routes []Route `json:"routes,omitempty"`
+	Slots  []Slot  `json:"slots"`
+}
+
+// Affinity is what keeps a client on one slot. Any other value is none.
+type Affinity string
+
+// The kinds of affinity.
+const (
+	Cookie   Affinity = "cookie"
+	ClientIP Affinity = "client-ip"
+)
+
+// A Route is the part of an app's paths that one runtime serves.
+type Route struct {
+	// Path is a prefix of whole segments, and empty for the default runtime.
+	Path string `json:"path,omitempty"`
+	// Root is set for PHP. The proxy serves the files in it, but for those that Deny names.
+	Root string   `json:"root,omitempty"`
+	Deny []string `json:"deny,omitempty"`
 }
 
 // Role is what the proxy may do with a slot.
@@ -66,6 +88,11 @@ type Slot struct {
 	// was learnt of the last one.
 	Epoch uint64 `json:"epoch"`
 	Role  Role   `json:"role"`
+
+	// Route is the Path of the slot's route.
+	Route string `json:"route,omitempty"`
+	// Root is set for a slot that speaks FastCGI, and holds the scripts that it runs.
+	Root string `json:"root,omitempty"`
 
 	Network string `json:"network"` // "unix" or "tcp"
 	Address string `json:"address"`

@@ -32,6 +32,13 @@ func (b *Bed) command(ctx context.Context, name string, args ...string) *exec.Cm
 	return cmd
 }
 
+// Command is for a program that runs on. It is killed after Patience, or with the test.
+func (b *Bed) Command(name string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(b.t.Context(), b.Patience)
+	b.t.Cleanup(cancel)
+	return b.command(ctx, name, args...)
+}
+
 // Exec runs a program in Dir, for at most Patience. It never fails the test, so
 // any goroutine may call it.
 func (b *Bed) Exec(name string, args ...string) Result {

@@ -71,6 +71,9 @@ func (p Program) Main(ctx context.Context, env *Env, args []string) int {
 	if err == nil {
 		err = env.Stdout.Err()
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	switch {
 	case err == nil:
 		return 0

@@ -1,0 +1,3 @@
+package runtimes
+
+func (r *Revision) runPHP() error { return nil }

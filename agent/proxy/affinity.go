@@ -1,0 +1,150 @@
+package proxy
+
+import (
+	"hash/fnv"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+const (
+	// A client's address is remembered for one to two of these, and for less
+	// once more than maxRemembered others have come since.
+	rememberFor   = 10 * time.Minute
+	maxRemembered = 50_000
+)
+
+// A wish is what ties a request to a slot. Only one field is set.
+type wish struct {
+	// token is the value of the client's cookie.
+	token string
+	ip    netip.Addr
+}
+
+func hash(parts ...string) uint64 {
+	h := fnv.New64a()
+	for _, part := range parts {
+		_, _ = h.Write([]byte(part))
+	}
+	// FNV alone leaves inputs that differ in their last byte in nearly the same order.
+	sum := h.Sum64()
+	sum = (sum ^ sum>>32) * 0x9e3779b97f4a7c15
+	return sum ^ sum>>29
+}
+
+// token names a slot in a cookie, the same for every proxy process.
+func token(slotName string) string { return strconv.FormatUint(hash(slotName), 36) }
+
+// cookieName differs by app and route, since browsers share cookies between a host's ports.
+func cookieName(app, route string) string { return "scalws_" + token(app + route)[:6] }
+
+func (x *exchange) wish() (w wish) {
+	switch x.plan.Affinity {
+	case wire.Cookie:
+		if cookie, err := x.in.Cookie(cookieName(x.plan.App, routeOf(x.plan, x.in.URL.Path).Path)); err == nil {
+			w.token = cookie.Value
+		}
+	case wire.ClientIP:
+		w.ip = clientIP(x.in, x.client, x.plan.TrustedProxies)
+	}
+	return w
+}
+
+// setCookie tells a client its slot, if that is news.
+func (x *exchange) setCookie(res *http.Response) {
+	if t := &x.ticket; x.plan.Affinity == wire.Cookie && t.wish.token != t.slot.token {
+		cookie := http.Cookie{Name: cookieName(x.plan.App, t.spec.Route), Value: t.slot.token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
+		res.Header.Add("Set-Cookie", cookie.String())
+	}
+}
+
+// clientIP is the nearest address that is not a trusted proxy's. It is not valid if there is none.
+func clientIP(r *http.Request, peer *client, trustedProxies []netip.Prefix) netip.Addr {
+	ip := peer.ip
+	for _, hop := range slices.Backward(strings.Split(strings.Join(r.Header["X-Forwarded-For"], ","), ",")) {
+		next, err := netip.ParseAddr(strings.TrimSpace(hop))
+		if err != nil || !trusted(ip, trustedProxies) {
+			break
+		}
+		ip = next.Unmap().WithZone("")
+	}
+	return ip
+}
+
+// pick returns the slot for a request, or nil if it must wait. A request waits
+// for its own slot while that is in the rotation, and otherwise moves.
+func (b *balancer) pick(t *ticket, now time.Duration) *slot {
+	rotation := t.lane.rotation
+	own := rotation.find(t.wish.token, t.last)
+	if t.wish.ip.IsValid() {
+		key := clientKeyOf(t)
+		if own = rotation.find(b.clients.recall(key, now), t.last); own == nil {
+			own = rotation.byHash(t.wish.ip, t.last)
+		}
+		if own != nil {
+			b.clients.remember(key, own.token)
+		}
+	}
+	switch {
+	case own == nil:
+		return rotation.pick(t.last)
+	case own.hasRoom():
+		return own
+	default:
+		return nil
+	}
+}
+
+func (r rotation) find(token string, avoid *slot) *slot {
+	if token == "" {
+		return nil
+	}
+	for _, s := range r {
+		if s.token == token && s.health == wire.Healthy && s != avoid {
+			return s
+		}
+	}
+	return nil
+}
+
+// byHash is rendezvous hashing, so that a proxy that restarts sends most clients where they were.
+func (r rotation) byHash(ip netip.Addr, avoid *slot) (best *slot) {
+	var highest uint64
+	client := ip.String()
+	for _, s := range r {
+		if score := hash(client, s.token); s.health == wire.Healthy && s != avoid && score >= highest {
+			best, highest = s, score
+		}
+	}
+	return best
+}
+
+type routedClient struct {
+	ip    netip.Addr
+	route string
+}
+
+func clientKeyOf(t *ticket) routedClient { return routedClient{t.wish.ip, t.lane.prefix} }
+
+// A clientTable remembers slots by address, so that a scale-up moves nobody.
+type clientTable struct {
+	recent, older map[routedClient]string
+	since         time.Duration
+}
+
+func (c *clientTable) recall(key routedClient, now time.Duration) string {
+	if c.recent == nil || now-c.since > rememberFor || len(c.recent) >= maxRemembered {
+		c.recent, c.older, c.since = map[routedClient]string{}, c.recent, now
+	}
+	if token, ok := c.recent[key]; ok {
+		return token
+	}
+	return c.older[key]
+}
+
+func (c *clientTable) remember(key routedClient, token string) { c.recent[key] = token }

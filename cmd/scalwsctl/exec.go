@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
+	"github.com/scalws/scalws/units"
+)
+
+func execCommand() cli.Command {
+	return cli.Command{
+		Name:    "exec",
+		Args:    []string{"APP", "COMMAND..."},
+		Summary: "run a command as an app",
+		Description: `Run COMMAND with the app's user, environment and slice, in its directory as it is on
+disk now, and exit with its status. No shell runs. Put -- before COMMAND.`,
+		Examples: []cli.Example{
+			{Purpose: "Migrate, then deploy.", Line: "sudo scalwsctl exec portal -- python manage.py migrate && sudo scalwsctl restart portal"},
+			{Purpose: "Look around as the app's user.", Line: "sudo scalwsctl exec shop -- bash"},
+		},
+		Setup: func(*pflag.FlagSet) cli.Run { return runExec },
+	}
+}
+
+func runExec(ctx context.Context, env *cli.Env, args []string) error {
+	client, app, err := reachableApp(ctx, env, args[0])
+	if err != nil {
+		return err
+	}
+	result, err := client.Steer(ctx, app, admin.Exec, 0)
+	if err != nil {
+		return err
+	}
+	setup := result.Task
+	if setup == nil {
+		return errors.New("the agent's answer describes no task; restart scalwsd if it was just upgraded")
+	}
+	if setup.User != "" && os.Geteuid() != 0 {
+		return fmt.Errorf("only root can run a command as %s; use sudo", setup.User)
+	}
+	task := units.Task{User: setup.User, Directory: setup.Directory, EnvFile: setup.EnvFile, Command: args[1:]}
+	task.Tenant, task.App, _ = strings.Cut(app, "/")
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	cmd, err := task.Cmd(ctx, os.Getpid())
+	if err != nil {
+		return err
+	}
+	err = cli.HandOver(cmd)
+	// A terminal's Ctrl-C reaches systemd-run too, which may die of it before the task is stopped.
+	if ctx.Err() != nil {
+		_ = cmd.Cancel()
+	}
+	return err
+}
+
+// reachableApp returns the id of an app whose manager and journal this process can reach.
+func reachableApp(ctx context.Context, env *cli.Env, name string) (*admin.Client, string, error) {
+	client, err := env.Client()
+	if err != nil {
+		return nil, "", err
+	}
+	status, err := client.Status(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	app, err := status.FindApp(name)
+	if err == nil && status.Manager == "sandbox" {
+		err = errors.New("this agent's systemd and journal are private to its sandbox; run scalwsd with --user, or as a service")
+	}
+	return client, app.ID, err
+}
