@@ -46,6 +46,8 @@ func installAdvice(dir, name string) string {
 		return "write ./" + name + " for the one in the app's directory"
 	case name == "node" || name == "nodejs":
 		return "install the nodejs package (apt install nodejs, dnf install nodejs)" + otherwise
+	case name == "python3":
+		return "install the python3 package (apt install python3, dnf install python3), or set venv"
 	case name == "npm" || name == "npx":
 		return "install the npm package (apt install npm, dnf install npm)" + otherwise
 	}
@@ -125,7 +127,8 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 	case r.Type == Python && haveDirectory:
 		checkPythonHost(r, report)
 	case r.Type == PHPFPM:
-		checkPHPHost(r, report)
+		_, err := FindFPM(r.Directory, r.PHP.Binary, r.Env)
+		report("php", err)
 	}
 	if len(r.Command) == 0 {
 		return

@@ -119,6 +119,27 @@ func matching(name, pattern, advice string) kind[string] {
 	})
 }
 
+// listOf takes a list, or one value alone.
+func listOf[V any](k kind[V], most int) kind[[]V] {
+	return kind[[]V]{shape{name: "list of " + k.name}, func(n *node) (values []V, _ error) {
+		items := n.items
+		if n.kind != yaml.SequenceNode && !n.null {
+			items = []*node{n}
+		}
+		if len(items) > most {
+			return nil, fmt.Errorf("has %d items, and the limit is %d", len(items), most)
+		}
+		for _, item := range items {
+			value, err := k.parse(item)
+			if err != nil {
+				return nil, err
+			}
+			values = append(values, value)
+		}
+		return values, nil
+	}}
+}
+
 // then adds a step that sees the parsed value and where it was written.
 func (k kind[V]) then(step func(V, place) (V, error)) kind[V] {
 	return kind[V]{k.shape, func(n *node) (V, error) {

@@ -29,7 +29,6 @@ var runtimeSettings = section("runtime", "How to start a worker.",
 	variant{name: PHPFPM, keys: phpSettings},
 ).finished(func(s scope, v *visit) {
 	checkPythonSettings(s, v)
-	checkPHPSettings(s, v)
 	s.runtimes = append(s.runtimes, placedRuntime{s.runtime, v})
 })
 

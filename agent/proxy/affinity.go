@@ -46,7 +46,7 @@ func cookieName(app, route string) string { return "scalws_" + token(app + route
 func (x *exchange) wish() (w wish) {
 	switch x.plan.Affinity {
 	case wire.Cookie:
-		if cookie, err := x.in.Cookie(cookieName(x.plan.App, routeOf(x.plan, x.in.URL.Path).Path)); err == nil {
+		if cookie, err := x.in.Cookie(cookieName(x.plan.App, x.route.Path)); err == nil {
 			w.token = cookie.Value
 		}
 	case wire.ClientIP:

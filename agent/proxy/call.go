@@ -102,7 +102,7 @@ func (c *call) watch(ctx context.Context) {
 	c.unwatch = context.AfterFunc(ctx, func() { _ = c.conn.Close() })
 }
 
-func (c *call) roundTrip(out *http.Request) (*http.Response, error) {
+func (c *call) roundTripHTTP(out *http.Request) (*http.Response, error) {
 	if c.x.body != nil {
 		c.startUpload(out)
 	} else {
@@ -112,7 +112,15 @@ func (c *call) roundTrip(out *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	res, err := c.readFinalHeaders(out)
+	return c.readFinalHeaders(out)
+}
+
+func (c *call) roundTrip(out *http.Request) (res *http.Response, err error) {
+	if c.x.ticket.spec.Root != "" {
+		res, err = c.roundTripFastCGI(out)
+	} else {
+		res, err = c.roundTripHTTP(out)
+	}
 	if err != nil {
 		return nil, err
 	}

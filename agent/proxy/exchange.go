@@ -32,12 +32,16 @@ type exchange struct {
 	patience time.Duration
 	// body is nil for a request that has none.
 	body *requestBody
+	// script is set for a request to PHP.
+	script *script
+	route  wire.Route
 	// call is the attempt that was answered.
 	call *call
 }
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, plan: p.balancer.settings(), w: w, in: r, client: r.Context().Value(clientKey{}).(*client)}
+	x.route = routeOf(x.plan, r.URL.Path)
 	x.patience, x.ticket.path, x.ticket.wish = x.plan.QueueTimeout, r.URL.Path, x.wish()
 	if r.ContentLength != 0 {
 		x.body = &requestBody{source: r.Body, client: x.client}
@@ -45,6 +49,14 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	if r.Method == http.MethodConnect {
 		x.writeError(http.StatusMethodNotAllowed, "CONNECT is not supported")
+		return
+	}
+	defer func() {
+		if x.script != nil {
+			x.script.body.close()
+		}
+	}()
+	if x.route.Root != "" && !x.preparePHP(x.route) {
 		return
 	}
 	x.reverse = httputil.ReverseProxy{
@@ -113,6 +125,9 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 // tryWorker uses an idle connection only for a request that may be sent twice.
 // A worker can close one at any moment, and nothing tells whether it read the request first.
 func (x *exchange) tryWorker(out *http.Request) (*http.Response, *failure) {
+	if err := x.fitTo(x.ticket.spec, out); err != nil {
+		return nil, &failure{kind: garbled, cause: err}
+	}
 	idle := x.ticket.conn
 	x.ticket.conn = nil
 	sent := false

@@ -26,6 +26,12 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 		out.Header.Del("Connection")
 	}
 	setForwarded(in, out.Header, x.client, x.plan.TrustedProxies)
+	if x.route.ClientOnly {
+		delete(out.Header, "X-Forwarded-For")
+		if ip := clientIP(in, x.client, x.plan.TrustedProxies); ip.IsValid() {
+			out.Header.Set("X-Forwarded-For", ip.String())
+		}
+	}
 }
 
 func setForwarded(in *http.Request, out http.Header, peer *client, trustedProxies []netip.Prefix) {

@@ -74,20 +74,28 @@ func (p probe) get(conn net.Conn, path string) (status int, err error) {
 		Header: http.Header{"User-Agent": {"scalws-probe"}}, Close: true,
 	}
 	_ = conn.SetDeadline(time.Now().Add(p.timeout))
-	if err := req.Write(conn); err != nil {
+	get := getHTTP
+	if p.spec.Root != "" {
+		get = p.getFastCGI
+	}
+	res, err := get(conn, req)
+	if err != nil {
 		return 0, err
+	}
+	_ = conn.SetDeadline(time.Now().Add(probeBodyTime))
+	_, _ = io.Copy(io.Discard, res.Body)
+	_ = res.Body.Close()
+	return res.StatusCode, nil
+}
+
+func getHTTP(conn net.Conn, req *http.Request) (*http.Response, error) {
+	if err := req.Write(conn); err != nil {
+		return nil, err
 	}
 	reader := bufio.NewReader(io.LimitReader(conn, maxResponseHeaderBytes))
 	for {
-		res, err := http.ReadResponse(reader, req)
-		if err != nil {
-			return 0, err
-		}
-		if res.StatusCode >= http.StatusOK {
-			_ = conn.SetDeadline(time.Now().Add(probeBodyTime))
-			_, _ = io.Copy(io.Discard, res.Body)
-			_ = res.Body.Close()
-			return res.StatusCode, nil
+		if res, err := http.ReadResponse(reader, req); err != nil || res.StatusCode >= http.StatusOK {
+			return res, err
 		}
 	}
 }

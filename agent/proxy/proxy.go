@@ -42,6 +42,8 @@ type Proxy struct {
 	log         *log.Logger
 	balancer    *balancer
 	stopping    atomic.Bool
+	// spooled counts the bytes of all uploads that are being held.
+	spooled atomic.Int64
 	// life ends when the proxy gives up on the requests that remain.
 	life context.Context
 }

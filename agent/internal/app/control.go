@@ -13,6 +13,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/atomicfile"
 	"github.com/scalws/scalws/agent/internal/link"
 	"github.com/scalws/scalws/agent/internal/runtimes"
@@ -56,7 +57,9 @@ func (a *App) publish() {
 		ResponseTimeout: cfg.ResponseTimeout, StopTimeout: cfg.Workers.StopTimeout, Affinity: wire.Affinity(cfg.Workers.Affinity),
 	}
 	for _, rev := range a.intent.Serving {
-		plan.Routes = append(plan.Routes, wire.Route{Path: rev.Route, Root: rev.Root(), Deny: rev.Runtime.PHP.Deny})
+		plan.Routes = append(plan.Routes, wire.Route{
+			Path: rev.Route, Root: rev.Root(), Deny: rev.Runtime.PHP.Deny, ClientOnly: rev.Runtime.Type == config.Python,
+		})
 	}
 	current := a.current()
 	for _, s := range a.slots {

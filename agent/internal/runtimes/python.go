@@ -1,3 +1,63 @@
 package runtimes
 
-func (r *Revision) runPython() error { return nil }
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/scalws/scalws/agent/config"
+)
+
+//go:embed gunicorn.py
+var gunicornLauncher string
+
+func (r *Revision) runPython() error {
+	p := r.Runtime.Python
+	venv := r.pin(p.Venv)
+	if venv != "" && !filepath.IsAbs(venv) {
+		venv = filepath.Join(r.Directory, venv)
+	}
+	python, err := config.FindPython(r.Directory, venv, r.Env)
+	if err != nil {
+		return fmt.Errorf("runtime: %w", err)
+	}
+	if venv != "" {
+		r.Env["VIRTUAL_ENV"], r.Env["PATH"] = venv, filepath.Dir(python)+":"+cmp.Or(r.Env["PATH"], systemdPath)
+	}
+	// Otherwise what the app prints reaches the journal late, or after a crash never.
+	r.Env["PYTHONUNBUFFERED"] = cmp.Or(r.Env["PYTHONUNBUFFERED"], "1")
+
+	server := r.uvicorn
+	if p.Interface == config.WSGI {
+		server = r.gunicorn
+	}
+	r.Command = slices.Concat([]string{python}, server(), []string{"--workers", strconv.Itoa(r.Runtime.WorkersPerSlot())})
+	for _, arg := range p.Args {
+		r.Command = append(r.Command, r.pin(arg))
+	}
+	r.Command = append(r.Command, p.App)
+	return nil
+}
+
+func (r *Revision) gunicorn() []string {
+	r.ServerConfig = gunicornLauncher
+	args := []string{serverConfigWord, "--bind", "unix:$PORT"}
+	if r.Runtime.Socket == config.TCP {
+		args[2] = "127.0.0.1:$PORT"
+	}
+	if r.Runtime.Python.ProcessPool {
+		// scalws replaces a hung slot itself, and gunicorn's 30 s would undercut response_timeout.
+		args = append(args, "--timeout", "0")
+	}
+	return args
+}
+
+func (r *Revision) uvicorn() []string {
+	if r.Runtime.Socket == config.TCP {
+		return []string{"-m", "uvicorn", "--forwarded-allow-ips=*", "--host", "127.0.0.1", "--port", "$PORT"}
+	}
+	return []string{"-m", "uvicorn", "--forwarded-allow-ips=*", "--uds", "$PORT"}
+}

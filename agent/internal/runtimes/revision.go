@@ -20,6 +20,8 @@ import (
 // systemdPath is the PATH that systemd gives a service.
 const systemdPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+const serverConfigWord = "{server-config}"
+
 // A Revision is a runtime with its symlinks resolved and its env file read, so
 // that every slot runs the same release. It is stored as JSON.
 type Revision struct {
@@ -33,7 +35,7 @@ type Revision struct {
 	Env       map[string]string `json:"env,omitempty"`
 	// StopSignal asks for a graceful stop, and is empty for SIGTERM.
 	StopSignal string `json:"stop_signal,omitempty"`
-	// ServerConfig is the text of a file whose path is the command's last word.
+	// ServerConfig is the text of a file that Command names as serverConfigWord.
 	ServerConfig string `json:"server_config,omitempty"`
 
 	// Route is the path prefix that the revision serves, with so many Slots.
@@ -44,10 +46,11 @@ type Revision struct {
 
 // Argv is the command line, given where ServerConfig is written.
 func (r *Revision) Argv(serverConfig string) []string {
-	if r.ServerConfig == "" {
-		return r.Command
+	argv := slices.Clone(r.Command)
+	if i := slices.Index(argv, serverConfigWord); i >= 0 && r.ServerConfig != "" {
+		argv[i] = serverConfig
 	}
-	return append(slices.Clip(r.Command), serverConfig)
+	return argv
 }
 
 // Root is the document root of a revision that speaks FastCGI, and otherwise empty.

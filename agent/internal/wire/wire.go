@@ -20,6 +20,9 @@ const (
 	SocketFile = "agent.sock"
 )
 
+// PingPath is answered by FPM itself. No client can ask for it, since it starts with a dot.
+const PingPath = "/.scalws-ping"
+
 // An Order carries a new plan, or none. The proxy answers each with a Report.
 type Order struct {
 	Plan *Plan `json:"plan,omitempty"`
@@ -64,6 +67,8 @@ type Route struct {
 	// Root is set for PHP. The proxy serves the files in it, but for those that Deny names.
 	Root string   `json:"root,omitempty"`
 	Deny []string `json:"deny,omitempty"`
+	// ClientOnly cuts X-Forwarded-For down to the client, for servers that believe its first entry.
+	ClientOnly bool `json:"client_only,omitempty"`
 }
 
 // Role is what the proxy may do with a slot.

@@ -86,6 +86,9 @@ func (p *Printer) slots(slots []admin.Slot, slice string, now time.Time) {
 		if slot.PID != 0 {
 			rest += fmt.Sprintf(", PID %d, %d in flight", slot.PID, slot.InFlight)
 		}
+		if slot.Route != "" {
+			rest += ", for " + slot.Route
+		}
 		p.line(plain(fmt.Sprintf("%12s %s%s ", "", branch, slot.Unit)), span{slotStyle(slot.State), string(slot.State)}, plain(rest))
 		if slot.Detail != "" {
 			p.Linef("%12s %s  %s", "", stem, slot.Detail)
