@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A client's address is remembered for one to two of these, and for less
-	// once more than maxRemembered others have come since.
+	// A client's address is remembered for at least rememberFor, unless
+	// maxRemembered others come first.
 	rememberFor   = 10 * time.Minute
 	maxRemembered = 50_000
 )
@@ -91,6 +91,8 @@ func (b *balancer) pick(t *ticket, now time.Duration) *slot {
 		}
 	}
 	switch {
+	case own == nil && b.settings().Affinity == wire.Cookie:
+		return t.lane.pickInTurn(t.last)
 	case own == nil:
 		return rotation.pick(t.last)
 	case own.hasRoom():
@@ -98,6 +100,17 @@ func (b *balancer) pick(t *ticket, now time.Duration) *slot {
 	default:
 		return nil
 	}
+}
+
+// pickInTurn breaks ties by turns. The lowest slot would get every client that
+// comes in a quiet moment, and keep them all through a busy one.
+func (l *lane) pickInTurn(avoid *slot) *slot {
+	first := min(l.turn, len(l.rotation))
+	s := slices.Concat(l.rotation[first:], l.rotation[:first]).pick(avoid)
+	if s != nil {
+		l.turn = slices.Index(l.rotation, s) + 1
+	}
+	return s
 }
 
 func (r rotation) find(token string, avoid *slot) *slot {

@@ -16,6 +16,8 @@ import (
 type lane struct {
 	prefix   string
 	rotation rotation
+	// turn is the place in rotation that wins a tie for the next client without a cookie.
+	turn int
 	// queue holds *ticket, none of which any slot has room for.
 	queue list.List
 }
