@@ -2,12 +2,13 @@ VERSION ?= $(shell git describe --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/scalws/scalws/cmd/internal/version.version=$(VERSION)
 
 GOLANGCI_LINT ?= golangci-lint
-SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --exclude='*.md' $(wildcard .ci test packaging))
+NOT_OURS := --exclude-dir=node_modules --exclude-dir=.next
+SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --exclude='*.md' $(NOT_OURS) $(wildcard .ci test packaging))
 
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 PARALLEL ?= 6
 
-.PHONY: build demo test test-vm soak fuzz lint clean
+.PHONY: build demo npm-apps test test-vm soak fuzz lint clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -15,7 +16,21 @@ build:
 demo: build
 	bin/scalwsctl demo
 
-test:
+# Without npm, the tests of these apps skip.
+NPM_STAMP := test/npm/node_modules/.stamp
+NEXT_STAMP := test/npm/next/.next/.stamp
+npm-apps: $(if $(shell command -v npm),$(NEXT_STAMP))
+
+$(NPM_STAMP): test/npm/package.json test/npm/package-lock.json
+	cd test/npm && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+$(NEXT_STAMP): $(NPM_STAMP) $(wildcard test/npm/next/*.js test/npm/next/app/*)
+	cd test/npm/next && NEXT_TELEMETRY_DISABLED=1 ../node_modules/.bin/next build
+	cp -r test/npm/next/.next/static test/npm/next/.next/standalone/next/.next/
+	touch $@
+
+test: npm-apps
 	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./...
 
 test-vm: build
@@ -27,12 +42,12 @@ soak:
 
 FUZZ_TIME ?= 30s
 fuzz:
-	@grep -rHoE '^func Fuzz\w+' --include='*_test.go' . | while IFS=': ' read -r file _ name; do \
+	@grep -rHoE '^func Fuzz\w+' --include='*_test.go' $(NOT_OURS) . | while IFS=': ' read -r file _ name; do \
 		go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZ_TIME) "$$(dirname "$$file")" || exit; \
 	done
 
 lint:
-	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
+	@unformatted=$$(gofmt -l $$(grep -rl '^package ' --include='*.go' $(NOT_OURS) .)) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	go vet -tags vm,soak ./...
 	$(GOLANGCI_LINT) run
 	shellcheck $(SCRIPTS)

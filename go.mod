@@ -2,6 +2,11 @@ module github.com/scalws/scalws
 
 go 1.26.0
 
+ignore (
+	.next
+	node_modules
+)
+
 require (
 	github.com/checkpoint-restore/go-criu/v6 v6.3.0 // indirect
 	github.com/cilium/ebpf v0.16.0 // indirect
