@@ -44,6 +44,8 @@ var iniSettings = kind[map[string]string]{shape{name: "variables"}, func(n *node
 			faults.add(value.place, "%s is not a PHP setting's name; use letters, digits, dots and underscores", quote(name))
 		case value.kind != yaml.ScalarNode || len(value.text) > maxScalarBytes || strings.ContainsFunc(value.text, unicode.IsControl):
 			faults.add(value.place, "%s takes one line of at most %d bytes", name, maxScalarBytes)
+		case strings.Contains(value.text, "$pool"):
+			faults.add(value.place, "%s has $pool, which FPM would replace however it is quoted; write the value without it", name)
 		default:
 			settings[name] = value.text
 		}

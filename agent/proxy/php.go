@@ -18,6 +18,9 @@ import (
 	"github.com/scalws/scalws/agent/proxy/internal/fastcgi"
 )
 
+// maxScriptHeadBytes keeps each variable within one FastCGI record, with room for what the proxy adds.
+const maxScriptHeadBytes = 63 << 10
+
 // A script is a request that PHP is to run.
 type script struct {
 	docroot.Target
@@ -29,6 +32,16 @@ func (x *exchange) preparePHP(route wire.Route) bool {
 	target := docroot.Root{Dir: route.Root, Deny: route.Deny}.Resolve(x.in.URL.Path)
 	if target.Kind != docroot.Script {
 		x.serveWithoutWorker(route.Root, target)
+		return false
+	}
+	return x.spoolOrRefuse(target)
+}
+
+// spoolOrRefuse reports whether the whole body was taken. If not, the request has been answered.
+func (x *exchange) spoolOrRefuse(target docroot.Target) bool {
+	if headBytes(x.in) > maxScriptHeadBytes {
+		x.proxy.balancer.answeredAlone(http.StatusRequestHeaderFieldsTooLarge, 0)
+		x.writeError(http.StatusRequestHeaderFieldsTooLarge, "the URL and headers are larger than 63 KiB")
 		return false
 	}
 	status, err := x.spoolFor(target)
@@ -43,8 +56,19 @@ func (x *exchange) preparePHP(route wire.Route) bool {
 	return false
 }
 
+func headBytes(r *http.Request) int {
+	size := len(r.RequestURI) + len(r.Host)
+	for name, values := range r.Header {
+		for _, value := range values {
+			size += len(name) + len(": ") + len(value)
+		}
+	}
+	return size
+}
+
 func (x *exchange) spoolFor(target docroot.Target) (status int, err error) {
-	x.script = &script{Target: target, body: spool{total: &x.proxy.spooled}}
+	x.script = cmp.Or(x.script, &script{body: spool{total: &x.proxy.spooled}})
+	x.script.Target = target
 	if x.body != nil {
 		if status, err = x.script.body.fill(x.body, x.in.ContentLength, x.proxy.limits.stall); err == nil {
 			x.body = nil
@@ -57,7 +81,7 @@ func (x *exchange) spoolFor(target docroot.Target) (status int, err error) {
 // changed the runtime while it waited.
 func (x *exchange) fitTo(spec *wire.Slot, out *http.Request) error {
 	switch {
-	case spec.Root != "" && x.script == nil:
+	case spec.Root != "" && (x.script == nil || x.script.Name == ""):
 		target := docroot.Root{Dir: spec.Root, Deny: routeOf(x.proxy.balancer.settings(), x.in.URL.Path).Deny}.Resolve(x.in.URL.Path)
 		if target.Kind != docroot.Script {
 			return errors.New("the path is no script of the runtime that serves now")
@@ -65,7 +89,10 @@ func (x *exchange) fitTo(spec *wire.Slot, out *http.Request) error {
 		_, err := x.spoolFor(target)
 		return err
 	case spec.Root == "" && x.script != nil && out.Body != nil:
-		out.Body = io.NopCloser(x.script.body.reader())
+		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(x.script.body.reader()), x.script.body.size, nil
+		if out.ContentLength == 0 {
+			out.Body = http.NoBody
+		}
 	}
 	return nil
 }
@@ -77,9 +104,15 @@ func (c *call) roundTripFastCGI(out *http.Request) (*http.Response, error) {
 		variables["CONTENT_LENGTH"] = strconv.FormatInt(x.script.body.size, 10)
 	}
 	_ = c.conn.SetDeadline(time.Now().Add(x.plan.ResponseTimeout))
-	// PHP answers a body that is too large without reading it, so a failed write may still have an answer.
-	if err := fastcgi.WriteRequest(c.buffers.w, variables, x.script.body.reader()); errors.Is(err, fastcgi.ErrParamSize) {
+	if err := fastcgi.WriteHead(c.buffers.w, variables); err != nil {
 		return nil, err
+	}
+	// PHP may answer without reading the body, so after a failed write the read tells what happened.
+	if body := x.script.body.reader(); x.script.body.file == nil {
+		_ = fastcgi.WriteBody(c.buffers.w, body)
+	} else if c.buffers.w.Flush() == nil {
+		// A script may fill the socket with output before it reads. Closing the connection ends this.
+		go func(w *bufio.Writer) { _ = fastcgi.WriteBody(w, body) }(bufio.NewWriter(c.conn))
 	}
 	return fastcgi.ReadResponse(c.buffers.r, out)
 }

@@ -36,6 +36,14 @@ var ErrParamSize = errors.New("a FastCGI variable is larger than 64 KiB")
 
 // WriteRequest sends the variables and the body, and flushes w.
 func WriteRequest(w *bufio.Writer, variables map[string]string, body io.Reader) error {
+	if err := WriteHead(w, variables); err != nil {
+		return err
+	}
+	return WriteBody(w, body)
+}
+
+// WriteHead begins a request, and does not flush w.
+func WriteHead(w *bufio.Writer, variables map[string]string) error {
 	writeRecord(w, beginRequest, []byte{0, responder, 0, 0, 0, 0, 0, 0})
 	var pair []byte
 	for name, value := range variables {
@@ -46,6 +54,11 @@ func WriteRequest(w *bufio.Writer, variables map[string]string, body io.Reader) 
 		writeRecord(w, params, pair)
 	}
 	writeRecord(w, params, nil)
+	return nil
+}
+
+// WriteBody ends a request, and flushes w.
+func WriteBody(w *bufio.Writer, body io.Reader) error {
 	if body != nil {
 		if _, err := io.Copy(stdinWriter{w}, body); err != nil {
 			return err
