@@ -105,7 +105,7 @@ func (p *player) set(arg string) {
 	c := &p.cfg
 	scanned := map[string]any{
 		"mode": &c.Mode, "min": &c.Min, "max": &c.Max, "rollback": &c.Rules.Rollback, "memory": &c.Rules.Memory,
-		"up_windows": &c.Rules.UpWindows, "down_windows": &c.Rules.DownWindows,
+		"up_windows": &c.Rules.UpWindows, "down_windows": &c.Rules.DownWindows, "not_applied": &c.NotApplied,
 	}
 	var err error
 	switch key {

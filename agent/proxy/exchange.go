@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/agent/proxy/internal/docroot"
 )
 
 const (
@@ -32,7 +33,7 @@ type exchange struct {
 	patience time.Duration
 	// body is nil for a request that has none.
 	body *requestBody
-	// script is set for a request to PHP.
+	// script is set for a request to PHP, and with no target for any other whose body is spooled.
 	script *script
 	route  wire.Route
 	// call is the attempt that was answered.
@@ -57,6 +58,9 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	if x.route.Root != "" && !x.preparePHP(x.route) {
+		return
+	}
+	if x.route.NeedsLength && r.ContentLength < 0 && !x.spoolOrRefuse(docroot.Target{}) {
 		return
 	}
 	x.reverse = httputil.ReverseProxy{

@@ -50,6 +50,8 @@ func (p probe) run(ctx context.Context) *failure {
 		return &failure{kind: timedOut, cause: fmt.Errorf("GET %s gave no answer in %s", path, p.timeout)}
 	case err != nil:
 		return &failure{kind: garbled, cause: fmt.Errorf("GET %s: %w", path, err)}
+	case !p.passes(status) && status == http.StatusBadRequest && p.spec.ReadyHost == "":
+		return &failure{kind: garbled, cause: fmt.Errorf("GET %s answered 400 for the host localhost; set runtime.ready_host to one that the app allows", path)}
 	case !p.passes(status):
 		return &failure{kind: garbled, cause: fmt.Errorf("GET %s answered %d", path, status)}
 	}

@@ -59,6 +59,7 @@ func (a *App) publish() {
 	for _, rev := range a.intent.Serving {
 		plan.Routes = append(plan.Routes, wire.Route{
 			Path: rev.Route, Root: rev.Root(), Deny: rev.Runtime.PHP.Deny, ClientOnly: rev.Runtime.Type == config.Python,
+			NeedsLength: rev.Runtime.Python.Interface == config.WSGI,
 		})
 	}
 	current := a.current()

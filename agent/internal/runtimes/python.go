@@ -11,8 +11,8 @@ import (
 	"github.com/scalws/scalws/agent/config"
 )
 
-//go:embed gunicorn.py
-var gunicornLauncher string
+//go:embed launcher.py
+var pythonLauncher string
 
 func (r *Revision) runPython() error {
 	p := r.Runtime.Python
@@ -34,7 +34,8 @@ func (r *Revision) runPython() error {
 	if p.Interface == config.WSGI {
 		server = r.gunicorn
 	}
-	r.Command = slices.Concat([]string{python}, server(), []string{"--workers", strconv.Itoa(r.Runtime.WorkersPerSlot())})
+	r.ServerConfig = pythonLauncher
+	r.Command = slices.Concat([]string{python, serverConfigWord, p.Server()}, server(), []string{"--workers", strconv.Itoa(r.Runtime.WorkersPerSlot())})
 	for _, arg := range p.Args {
 		r.Command = append(r.Command, r.pin(arg))
 	}
@@ -43,10 +44,9 @@ func (r *Revision) runPython() error {
 }
 
 func (r *Revision) gunicorn() []string {
-	r.ServerConfig = gunicornLauncher
-	args := []string{serverConfigWord, "--bind", "unix:$PORT"}
+	args := []string{"--bind", "unix:$PORT"}
 	if r.Runtime.Socket == config.TCP {
-		args[2] = "127.0.0.1:$PORT"
+		args[1] = "127.0.0.1:$PORT"
 	}
 	if r.Runtime.Python.ProcessPool {
 		// scalws replaces a hung slot itself, and gunicorn's 30 s would undercut response_timeout.
@@ -57,7 +57,7 @@ func (r *Revision) gunicorn() []string {
 
 func (r *Revision) uvicorn() []string {
 	if r.Runtime.Socket == config.TCP {
-		return []string{"-m", "uvicorn", "--forwarded-allow-ips=*", "--host", "127.0.0.1", "--port", "$PORT"}
+		return []string{"--forwarded-allow-ips=*", "--host", "127.0.0.1", "--port", "$PORT"}
 	}
-	return []string{"-m", "uvicorn", "--forwarded-allow-ips=*", "--uds", "$PORT"}
+	return []string{"--forwarded-allow-ips=*", "--uds", "$PORT"}
 }

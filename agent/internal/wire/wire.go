@@ -67,6 +67,8 @@ type Route struct {
 	// Root is set for PHP. The proxy serves the files in it, but for those that Deny names.
 	Root string   `json:"root,omitempty"`
 	Deny []string `json:"deny,omitempty"`
+	// NeedsLength has a chunked body taken whole and sent with its length, without which Django reads none of it.
+	NeedsLength bool `json:"needs_length,omitempty"`
 	// ClientOnly cuts X-Forwarded-For down to the client, for servers that believe its first entry.
 	ClientOnly bool `json:"client_only,omitempty"`
 }

@@ -1,0 +1,92 @@
+"""Runs gunicorn or uvicorn, as the first argument says, with the other arguments."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import traceback
+from typing import Any, Callable, Dict
+
+App = Callable[[Dict[str, Any], Any], Any]
+
+
+def advice(error: ModuleNotFoundError) -> str:
+    """Says how to install a module. It belongs at the log's end, which is what a failed deploy shows."""
+    install = f"{sys.prefix}/bin/pip install" if sys.prefix != sys.base_prefix else "apt install or dnf install"
+    return (
+        f"scalws: {sys.executable} finds no module {error.name!r}; install its package with {install},"
+        " or correct runtime.app, runtime.directory or runtime.venv\n"
+    )
+
+
+def run_gunicorn() -> None:
+    from gunicorn.app.wsgiapp import WSGIApplication
+
+    class Application(WSGIApplication):
+        def load_config(self) -> None:
+            super().load_config()
+            # From version 25.1 all slots would share one control socket.
+            for name, setting in self.cfg.settings.items():
+                if "--no-control-socket" in (setting.cli or []):
+                    self.cfg.set(name, True)
+
+        def load(self) -> App:
+            try:
+                app = super().load()
+            except ModuleNotFoundError as error:
+                os.pwrite(last_words.fileno(), advice(error).encode(), 0)
+                raise
+
+            def with_client(environ: Dict[str, Any], start_response: Any) -> Any:
+                # A Unix socket has no address. The proxy has cut the chain down to the client.
+                environ["REMOTE_ADDR"] = environ.get("HTTP_X_FORWARDED_FOR", "127.0.0.1")
+                return app(environ, start_response)
+
+            return with_client
+
+    # The master repeats what a worker found, because its own traceback would bury that.
+    master, last_words = os.getpid(), open(os.memfd_create("last-words"))
+    try:
+        Application("%(prog)s [OPTIONS] [APP_MODULE]").run()
+    finally:
+        text = last_words.read() if os.getpid() == master else ""
+        if text:
+            sys.exit(text.rstrip())
+
+
+def watch_uvicorn_load() -> None:
+    from uvicorn import Config
+
+    load = Config.load
+
+    def load_or_stop(config: Config) -> None:
+        try:
+            load(config)
+        except BaseException as error:
+            if isinstance(error, ModuleNotFoundError):
+                sys.stderr.write(advice(error))
+            elif not isinstance(error, SystemExit):
+                traceback.print_exc()
+            # The parent would run on with no workers. It ends this one at once, so the cause is written first.
+            if multiprocessing.parent_process():
+                os.kill(os.getppid(), signal.SIGTERM)
+            sys.exit(1)
+
+    Config.load = load_or_stop
+
+
+def run_uvicorn() -> None:
+    from uvicorn.main import main
+
+    watch_uvicorn_load()
+    main(prog_name="uvicorn")
+
+
+if __name__ == "__mp_main__" and "--forwarded-allow-ips=*" in sys.argv:
+    # One of uvicorn's workers, which start afresh from this file.
+    watch_uvicorn_load()
+elif __name__ == "__main__":
+    try:
+        {"gunicorn": run_gunicorn, "uvicorn": run_uvicorn}[sys.argv.pop(1)]()
+    except ModuleNotFoundError as missing:
+        sys.exit(advice(missing).rstrip())
