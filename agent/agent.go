@@ -38,6 +38,7 @@ type agent struct {
 	options Options
 	ctx     context.Context
 	host    *host.Host
+	server  *admin.Server
 	started time.Time
 	// adminListen is the address in force, which a reload cannot change.
 	adminListen string
@@ -67,11 +68,10 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	a.cfg, a.adminListen = cfg, cfg.Server.AdminListen
-	server, err := admin.Listen(a.adminListen, options.User)
-	if err != nil {
+	if a.server, err = admin.Listen(a.adminListen, options.User); err != nil {
 		return err
 	}
-	defer server.Close()
+	defer a.server.Close()
 	if a.host.Manager, err = units.Connect(ctx, options.User); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(a) }()
+	go func() { served <- a.server.Serve(a) }()
 	log.Printf("scalwsd %s drives the %s manager, and answers on %s", options.Version, a.manager(), a.adminListen)
 	return a.supervise(served)
 }

@@ -11,28 +11,30 @@ import (
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
 )
 
 // A proposal is a whole configuration made ready, with nothing yet changed.
 type proposal struct {
-	cfg     *config.Config
-	files   []units.File
-	changes map[string]*app.Change
+	cfg       *config.Config
+	files     []units.File
+	changes   map[string]*app.Change
+	operators []admin.Operator
 	// forceReload asks for a daemon-reload even if no file changes.
 	forceReload bool
 }
 
 // Reload returns once the configuration on disk serves.
-func (a *agent) Reload(ctx context.Context, caller admin.Caller) (admin.Result, error) {
-	waits, err := a.reload(caller.Name)
+func (a *agent) Reload(ctx context.Context, caller admin.Caller, force bool) (admin.Result, error) {
+	waits, err := a.reload(caller.Name, force)
 	if err != nil {
 		return admin.Result{}, err
 	}
 	return admin.Result{Notes: a.needsRestart()}, await(ctx, waits)
 }
 
-func (a *agent) reload(by string) ([]app.Wait, error) {
+func (a *agent) reload(by string, force bool) ([]app.Wait, error) {
 	// Not the caller's context: a change that has begun is finished.
 	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
 	defer cancel()
@@ -46,14 +48,32 @@ func (a *agent) reload(by string) ([]app.Wait, error) {
 		p, err = a.prepare(ctx, cfg)
 		err = errors.Join(err, a.checkAddresses(cfg))
 	}
+	if p != nil && !force {
+		err = errors.Join(err, a.checkLimits(cfg))
+	}
 	if err != nil {
 		a.rejectConfig(err)
+		a.auditHost("reload", policy.Failed, by, "The configuration was refused; scalwsctl check says why.")
 		return nil, fmt.Errorf("%w\nNothing was changed", err)
 	}
 	a.mu.Lock()
 	a.configError = ""
 	a.mu.Unlock()
+	a.auditHost("reload", policy.Applied, by, "The configuration was reloaded.")
 	return a.commit(ctx, p, by)
+}
+
+func (a *agent) checkLimits(cfg *config.Config) error {
+	var faults []error
+	for _, t := range cfg.Tenants {
+		faults = append(faults, a.tenantNamed(t.Name).CheckLimits(t.Limits))
+	}
+	return errors.Join(faults...)
+}
+
+// auditHost records a change that belongs to no one app.
+func (a *agent) auditHost(rule string, event policy.Event, by, reason string) {
+	a.host.Audit.Record(admin.Entry{Rule: rule, Event: string(event), By: by, Reason: reason})
 }
 
 // discard forgets what was made for a configuration that did not come into force.
@@ -81,7 +101,9 @@ func (a *agent) rejectConfig(cause error) {
 // prepare returns all faults together, and beside them a proposal for the apps that have none.
 func (a *agent) prepare(ctx context.Context, cfg *config.Config) (*proposal, error) {
 	p := &proposal{cfg: cfg, changes: map[string]*app.Change{}}
-	var faults []error
+	var err error
+	p.operators, err = a.findOperators(cfg)
+	faults := []error{err}
 	for _, t := range cfg.Tenants {
 		slice, sliceErr := tenant.SliceFile(t)
 		account, err := tenant.FindAccount(ctx, t, a.options.User)
@@ -115,6 +137,9 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait,
 
 	for _, t := range p.cfg.Tenants {
 		a.tenantNamed(t.Name).Configure(t)
+	}
+	if err := a.server.SetOperators(p.operators); err != nil {
+		log.Print(err)
 	}
 	a.handOverAddresses(p)
 	var waits []app.Wait

@@ -8,6 +8,7 @@ import (
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
 )
 
@@ -19,7 +20,7 @@ func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, er
 		waits = append(waits, a.retire(id, app))
 	}
 	a.changeMu.Unlock()
-	a.host.Audit.Record(admin.Entry{Rule: "down", Event: "applied", By: caller.Name, Reason: "Every app is drained and stopped."})
+	a.auditHost("down", policy.Applied, caller.Name, "Every app is drained and stopped.")
 	if err := await(ctx, waits); err != nil {
 		return admin.Result{}, err
 	}

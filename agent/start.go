@@ -59,6 +59,9 @@ func (a *agent) start(cfg *config.Config) error {
 	}
 
 	p, err := a.prepare(ctx, cfg)
+	if a.configError == "" {
+		err = errors.Join(err, a.checkLimits(cfg))
+	}
 	if err != nil && a.configError == "" {
 		if cfg, err = a.lastGoodConfig(err); err != nil {
 			return err

@@ -46,7 +46,7 @@ func notify(message string) {
 }
 
 func (a *agent) reloadOnSignal() {
-	result, err := a.Reload(a.ctx, admin.Caller{Name: "SIGHUP"})
+	result, err := a.Reload(a.ctx, admin.Caller{Name: "SIGHUP"}, false)
 	for _, note := range result.Notes {
 		log.Print(note)
 	}

@@ -14,6 +14,8 @@ type File struct{ Name, Text string }
 type builder struct {
 	text   strings.Builder
 	faults []error
+	// literal is set for a transient unit's properties, in which % means nothing.
+	literal bool
 }
 
 func (b *builder) section(name string) {
@@ -41,16 +43,6 @@ func (b *builder) file(name string) (File, error) {
 		return File{}, err
 	}
 	return File{Name: name, Text: b.text.String()}, nil
-}
-
-// runAs holds all that sets a tenant's processes apart. A user manager, which
-// has no user to name, can do none of it.
-func (b *builder) runAs(user string) {
-	if user == "" {
-		return
-	}
-	b.set("User", b.checked(accountValue("user", user)))
-	b.set("NoNewPrivileges", "yes")
 }
 
 // stopTimeout allows timeout plus margin between the stop signal and SIGKILL.

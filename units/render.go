@@ -72,6 +72,8 @@ type Slot struct {
 	// User is empty under a user manager.
 	User      string
 	Directory string
+	// Writable are the directories that the worker may change beside its own.
+	Writable []string
 	// Command starts with an absolute path. $PORT and ${PORT} are expanded in
 	// its arguments; all else is literal.
 	Command []string
@@ -113,7 +115,7 @@ func (s Slot) Render() (File, error) {
 	if s.StopTimeout != 0 {
 		b.stopTimeout(s.StopTimeout, 0)
 	}
-	b.runAs(s.User)
+	b.confineWorker(s.Tenant, s.User, append([]string{s.Directory}, s.Writable...), s.Command)
 	return b.file(SlotTemplate(s.Tenant, s.App, s.Revision))
 }
 
@@ -182,6 +184,8 @@ type Proxy struct {
 	Tenant, App, User string
 	// Command starts with an absolute path, and is literal throughout.
 	Command []string
+	// Readable are the directories whose files the proxy serves.
+	Readable []string
 	// StopTimeout is how long the proxy may drain.
 	StopTimeout time.Duration
 }
@@ -206,6 +210,6 @@ func (p Proxy) Render() (File, error) {
 	b.set("Environment", "GOMEMLIMIT=448MiB")
 	b.set("LimitNOFILE", 524288)
 	b.stopTimeout(p.StopTimeout, proxyStopMargin)
-	b.runAs(p.User)
+	b.confineProxy(p.User, slices.Concat(p.Readable, p.Command))
 	return b.file(ProxyService(p.Tenant, p.App))
 }

@@ -26,8 +26,8 @@ func TestSystemdAnalyzeAcceptsEveryUnit(t *testing.T) {
 		}
 		dir := Dir{t.TempDir(), "test"}
 		files := render(t, full, Slice{"my-co", 1 << 30, new(uint64(0)), maxCPUPercent, 512},
-			Socket{"a", "tcp", "[::1]:8080", ""}, Proxy{"a", "tcp", "daemon", []string{"/bin/true"}, time.Second},
-			Socket{"a", "unix", "/run/100% a.sock", "daemon"}, Proxy{"a", "unix", "", []string{"/bin/true"}, 0})
+			Socket{"a", "tcp", "[::1]:8080", ""}, Proxy{Tenant: "a", App: "tcp", User: "daemon", Command: []string{"/bin/true"}, StopTimeout: time.Second},
+			Socket{"a", "unix", "/run/100% a.sock", "daemon"}, Proxy{Tenant: "a", App: "unix", Command: []string{"/bin/true"}})
 		_, err := dir.Write(files...)
 		must(t, err)
 		args := []string{"verify"}
@@ -102,7 +102,7 @@ func TestWorkerReceivesItsSettingsByteForByte(t *testing.T) {
 func TestConnectionActivatesProxy(t *testing.T) {
 	onSystemd(t, func(h *host) {
 		path, socket, service := "/run/100%i a.sock", ProxySocket("a", "b"), ProxyService("a", "b")
-		h.install(Socket{"a", "b", path, ""}, Proxy{"a", "b", "", []string{self(t), "greet"}, time.Second})
+		h.install(Socket{"a", "b", path, ""}, Proxy{Tenant: "a", App: "b", Command: []string{self(t), "greet"}, StopTimeout: time.Second})
 		must(t, h.Start(h.ctx, socket))
 		if !h.query(service).Down() {
 			t.Error("the proxy started before any connection")

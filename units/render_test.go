@@ -70,7 +70,7 @@ func TestRenderedDirectives(t *testing.T) {
 		{Socket{"a", "b", "[::1]:80", ""}, "ListenStream=[::1]:80\nNoDelay=yes", "SocketMode"},
 		{Socket{"a", "b", "/run/a", "www"}, "SocketGroup=www\nSocketMode=0660", "NoDelay"},
 		{Socket{"a", "b", "/run/a", ""}, "SocketMode=0666\nRemoveOnStop=yes", "SocketGroup"},
-		{Proxy{"a", "b", "", []string{"/bin/x", "$PORT"}, 30 * time.Second}, "TimeoutStopSec=35000ms", "${PORT}"},
+		{Proxy{Tenant: "a", App: "b", Command: []string{"/bin/x", "$PORT"}, StopTimeout: 30 * time.Second}, "TimeoutStopSec=35000ms", "${PORT}"},
 	} {
 		text := render(t, test.unit)[0].Text
 		if !strings.Contains(text, "\n"+test.has+"\n") || strings.Contains(text, test.lacks) {
@@ -191,7 +191,7 @@ func FuzzNoValueAddsADirective(f *testing.F) {
 			slotWith(func(s *Slot) { s.SlotEnvDir = "/" + v }),
 			slotWith(func(s *Slot) { s.RuntimeDir = "r" + v }),
 			Socket{"a", "b", "/" + v, ""}, Socket{"a", "b", "/s", "g" + v}, Socket{"a", "b", "[::1" + v + "]:1", ""},
-			Proxy{"a", "b", "", []string{"/bin/x", v}, 0},
+			Proxy{Tenant: "a", App: "b", Command: []string{"/bin/x", v}, StopTimeout: 0},
 		}
 	}
 	f.Fuzz(func(t *testing.T, value string) {

@@ -14,6 +14,7 @@ type Task struct {
 	// User is empty under a user manager.
 	User               string
 	Directory, EnvFile string
+	Writable           []string
 	// Command is literal, and its program is searched for in the app's own PATH.
 	Command []string
 }
@@ -25,10 +26,10 @@ const taskStopGrace = 10 * time.Second
 // When ctx ends the task is stopped, which merely killing systemd-run would not do.
 // id tells apart the tasks of one app.
 func (t Task) Cmd(ctx context.Context, id int) (*exec.Cmd, error) {
-	var b builder
+	b := builder{literal: true}
 	b.check(checkName("tenant", t.Tenant), checkName("app", t.App), checkPath(t.Directory), checkPath(t.EnvFile))
 	b.stopTimeout(taskStopGrace, 0)
-	b.runAs(t.User)
+	b.confineWorker(t.Tenant, t.User, append([]string{t.Directory}, t.Writable...), nil)
 	properties, err := b.file("")
 	if err != nil {
 		return nil, err

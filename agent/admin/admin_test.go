@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/user"
 	"strings"
 	"testing"
 )
@@ -31,7 +32,7 @@ func (fake) Journal(app string, after uint64) (entries []Entry, _ error) {
 	return entries, nil
 }
 
-func (fake) Reload(context.Context, Caller) (Result, error) {
+func (fake) Reload(context.Context, Caller, bool) (Result, error) {
 	return Result{Notes: []string{"kept"}}, errors.New("a.yaml:3: bad")
 }
 
@@ -74,9 +75,11 @@ func serve(t *testing.T, backend Backend) (*Server, *Client) {
 	return server, client
 }
 
+func adminToken(s *Server) string { return strings.TrimSpace(string(must(os.ReadFile(s.keys.path)))) }
+
 func TestRoutes(t *testing.T) {
 	server, _ := serve(t, fake{})
-	token := "Authorization: Bearer " + server.token
+	token := "Authorization: Bearer " + adminToken(server)
 	for _, c := range []struct {
 		request, header, body string
 		status                int
@@ -104,7 +107,7 @@ func TestRoutes(t *testing.T) {
 		{"POST /apps/acme/shop/stop", token + "x", "", 401, "token"},
 		{"POST /reload", token, "", 422, `{"notes":["kept"],"error":"a.yaml:3: bad"}`},
 		{"POST /reload", token, strings.Repeat(" ", maxBodyBytes+1), 413, "4096 bytes"},
-		{"POST /apps/acme/shop/pause", token, "", 200, "pause acme/shop 0 by " + server.owner.Name},
+		{"POST /apps/acme/shop/pause", token, "", 200, "pause acme/shop 0 by " + must(user.Current()).Username},
 		{"POST /apps/acme/shop/scale", token, `{"workers":3}`, 200, "scale acme/shop 3"},
 		{"POST /apps/acme/shop/scale", token, `{"workers":5}`, 400, "above max"},
 		{"POST /apps/acme/shop/scale", token, `{"workers":-1}`, 400, "whole number"},
@@ -145,7 +148,7 @@ func TestOnlyLoopbackIsAnAddress(t *testing.T) {
 
 func TestTokenIsPrivateAndLastsAsLongAsItsServer(t *testing.T) {
 	server, client := serve(t, fake{})
-	if mode := must(os.Stat(server.tokenPath)).Mode(); mode != 0o600 {
+	if mode := must(os.Stat(server.keys.path)).Mode(); mode != 0o600 {
 		t.Errorf("token mode = %v, want 0600", mode)
 	}
 	if _, err := Listen(server.Address(), true); err == nil {
@@ -157,18 +160,18 @@ func TestTokenIsPrivateAndLastsAsLongAsItsServer(t *testing.T) {
 	if err := server.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := os.Stat(server.tokenPath); !errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(server.keys.path); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("token after Close: %v, want none", err)
 	}
-	if _, err := client.Reload(t.Context()); !errors.Is(err, ErrDown) {
+	if _, err := client.Reload(t.Context(), false); !errors.Is(err, ErrDown) {
 		t.Errorf("Reload after Close: %v, want ErrDown", err)
 	}
 }
 
 func TestClientGetsPastAStaleToken(t *testing.T) {
 	server, client := serve(t, fake{})
-	valid := must(os.ReadFile(server.tokenPath))
-	must(writeToken(server.tokenPath))
+	valid := must(os.ReadFile(server.keys.path))
+	must(writeToken(server.keys.path, -1, -1))
 	if _, err := client.Steer(t.Context(), "shop", Stop, 0); !errors.Is(err, ErrDenied) {
 		t.Errorf("with only a stale token: %v, want ErrDenied", err)
 	}

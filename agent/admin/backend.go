@@ -13,7 +13,8 @@ type Backend interface {
 	// Journal returns the entries with a seq above after, oldest first.
 	// An empty app means every app.
 	Journal(app string, after uint64) ([]Entry, error)
-	Reload(ctx context.Context, by Caller) (Result, error)
+	// Reload with force also sets a memory limit that is below current use.
+	Reload(ctx context.Context, by Caller, force bool) (Result, error)
 	// Steer ignores workers unless action is Scale.
 	Steer(ctx context.Context, by Caller, app string, action Action, workers int) (Result, error)
 	Down(ctx context.Context, by Caller) (Result, error)

@@ -72,7 +72,9 @@ func (c *Client) Journal(ctx context.Context, app string, after uint64) (journal
 }
 
 // Reload returns once the configuration on disk serves.
-func (c *Client) Reload(ctx context.Context) (Result, error) { return c.change(ctx, "/reload", nil) }
+func (c *Client) Reload(ctx context.Context, force bool) (Result, error) {
+	return c.change(ctx, "/reload?force="+strconv.FormatBool(force), nil)
+}
 
 // Down returns once every unit that the agent made has stopped.
 func (c *Client) Down(ctx context.Context) (Result, error) { return c.change(ctx, "/down", nil) }
@@ -102,16 +104,16 @@ func (c *Client) read(ctx context.Context, path string, into any) error {
 	return c.call(ctx, http.MethodGet, path, "", nil, into)
 }
 
-// change tries the user's token, then the system's: an agent that was killed
+// change tries the user's token, then the system's, then an operator's: an agent that was killed
 // leaves its own behind.
 func (c *Client) change(ctx context.Context, path string, body []byte) (Result, error) {
-	dirs := []string{c.systemDir}
+	system := tokenPath(c.systemDir, c.address)
+	files := []string{system, operatorTokenPath(system, os.Getuid())}
 	if dir, err := userTokenDir(c.StateHome); err == nil {
-		dirs = []string{dir, c.systemDir}
+		files = append([]string{tokenPath(dir, c.address)}, files...)
 	}
 	var causes []string
-	for _, dir := range dirs {
-		file := tokenPath(dir, c.address)
+	for _, file := range files {
 		token, err := os.ReadFile(file)
 		var pathErr *fs.PathError
 		if errors.As(err, &pathErr) {
@@ -130,7 +132,7 @@ func (c *Client) change(ctx context.Context, path string, body []byte) (Result, 
 		return Result{}, err
 	}
 	return Result{}, &kindError{ErrDenied, fmt.Sprintf(
-		"access denied: a change needs the token of the agent at %s\n%s\nRun the command with sudo, or as the user who runs scalwsd.",
+		"access denied: a change needs the token of the agent at %s\n%s\nRun the command with sudo, as a member of the group scalws or one of the tenant's operators, or as the user who runs scalwsd.",
 		c.address, strings.Join(causes, "\n"))}
 }
 
@@ -141,6 +143,7 @@ func (c *Client) call(ctx context.Context, method, path, token string, body []by
 	}
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
+		request.Header.Set(sudoHeader, os.Getenv("SUDO_USER"))
 	}
 	response, err := c.http.Do(request)
 	if err != nil {

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"crypto/subtle"
 	"fmt"
 	"net/http"
 	"strings"
@@ -25,13 +24,4 @@ func refuseForeign(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-// authenticate says who sent r, if it carries a valid token.
-func (h *handler) authenticate(r *http.Request) (Caller, bool) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(h.token)) != 1 {
-		return Caller{}, false
-	}
-	return h.owner, true
 }

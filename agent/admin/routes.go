@@ -15,12 +15,11 @@ import (
 
 type handler struct {
 	backend Backend
-	token   string
-	owner   Caller
+	keys    *keyring
 }
 
-func newHandler(backend Backend, token string, owner Caller) http.Handler {
-	h := &handler{backend: backend, token: token, owner: owner}
+func newHandler(backend Backend, keys *keyring) http.Handler {
+	h := &handler{backend: backend, keys: keys}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		answer(w, http.StatusOK, Result{})
@@ -30,7 +29,7 @@ func newHandler(backend Backend, token string, owner Caller) http.Handler {
 	})
 	mux.HandleFunc("GET /optimizer", h.optimizer)
 	mux.Handle("POST /reload", h.change(func(r *http.Request, by Caller, _ []byte) (Result, error) {
-		return backend.Reload(r.Context(), by)
+		return backend.Reload(r.Context(), by, r.URL.Query().Get("force") == "true")
 	}))
 	mux.Handle("POST /down", h.change(func(r *http.Request, by Caller, _ []byte) (Result, error) {
 		return backend.Down(r.Context(), by)
@@ -69,13 +68,13 @@ func (h *handler) journal(name, afterText string) ([]Entry, error) {
 	return nil, err
 }
 
-// change makes a route that needs the token and answers with a Result.
+// change makes a route that needs a token for the tenant in its path, and answers with a Result.
 func (h *handler) change(do func(r *http.Request, by Caller, body []byte) (Result, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		by, ok := h.authenticate(r)
-		if !ok {
+		by, status, refusal := h.keys.authorise(r, r.PathValue("tenant"))
+		if status != http.StatusOK {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			refuse(w, http.StatusUnauthorized, "a change needs the agent's bearer token")
+			refuse(w, status, refusal)
 			return
 		}
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
@@ -84,7 +83,6 @@ func (h *handler) change(do func(r *http.Request, by Caller, body []byte) (Resul
 			return
 		}
 		result, err := do(r, by, body)
-		status := http.StatusOK
 		if err != nil {
 			result.Error = err.Error()
 			status = statusOf(err, http.StatusUnprocessableEntity)

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,9 +28,7 @@ const (
 type Server struct {
 	listener  net.Listener
 	http      *http.Server
-	token     string
-	tokenPath string
-	owner     Caller
+	keys      *keyring
 	closeOnce sync.Once
 }
 
@@ -53,18 +52,20 @@ func Listen(address string, user bool) (*Server, error) {
 		return nil, fmt.Errorf("admin API: %w; if another scalwsd runs there, stop it or change server.admin.listen", err)
 	}
 	s := &Server{
-		listener:  listener,
-		tokenPath: tokenPath(dir, netip.MustParseAddrPort(listener.Addr().String())),
-		owner:     tokenOwner(),
+		listener: listener,
+		keys:     &keyring{path: tokenPath(dir, netip.MustParseAddrPort(listener.Addr().String())), operators: map[[sha256.Size]byte]Operator{}},
 		http: &http.Server{
 			ReadTimeout:    ioTimeout,
 			IdleTimeout:    time.Minute,
 			MaxHeaderBytes: maxHeaderBytes,
 		},
 	}
-	if s.token, err = writeToken(s.tokenPath); err != nil {
+	removeStaleTokens(s.keys.path, user)
+	token, err := writeToken(s.keys.path, -1, adminGID(user))
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("write the admin token: %w", err), listener.Close())
 	}
+	s.keys.admin = digest(token)
 	return s, nil
 }
 
@@ -73,7 +74,7 @@ func (s *Server) Address() string { return s.listener.Addr().String() }
 
 // Serve answers requests until Close, and then returns nil. Call it once.
 func (s *Server) Serve(backend Backend) error {
-	s.http.Handler = newHandler(backend, s.token, s.owner)
+	s.http.Handler = newHandler(backend, s.keys)
 	err := s.http.Serve(s.listener)
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
@@ -86,9 +87,10 @@ func (s *Server) Serve(backend Backend) error {
 func (s *Server) Close() (err error) {
 	s.closeOnce.Do(func() {
 		// While the port is held, the file cannot be a successor's.
-		if err = os.Remove(s.tokenPath); errors.Is(err, fs.ErrNotExist) {
+		if err = os.Remove(s.keys.path); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
+		err = errors.Join(err, s.SetOperators(nil))
 		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 		defer cancel()
 		if s.http.Shutdown(ctx) != nil {

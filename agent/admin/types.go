@@ -60,6 +60,8 @@ type App struct {
 	Standby           int    `json:"standby"`
 
 	MemoryPressure *float64 `json:"memory_pressure"`
+	// OOMKills counts the app's processes that the kernel has killed for lack of memory.
+	OOMKills uint64 `json:"oom_kills"`
 	// Why says in sentences why the app has this many workers: how the target
 	// came about, then what holds it there and what comes next.
 	Why []string `json:"why"`
@@ -139,8 +141,9 @@ type Result struct {
 // A Task says how to run a command as an app.
 type Task struct {
 	// User is empty under a user manager.
-	User      string `json:"user"`
-	Directory string `json:"directory"`
+	User      string   `json:"user"`
+	Directory string   `json:"directory"`
+	Writable  []string `json:"writable,omitempty"`
 	// EnvFile is for systemd to read, and for nobody else.
 	EnvFile string `json:"env_file"`
 }

@@ -42,9 +42,11 @@ type Optimizer struct {
 type Tenant struct {
 	Name string
 	// User is empty where the tenant has a user of its own.
-	User   string
-	Limits Limits
-	Apps   []*App // by name
+	User string
+	// Operators are the Unix users who may steer this tenant alone.
+	Operators []string
+	Limits    Limits
+	Apps      []*App // by name
 }
 
 // Limits are zero where there is none.

@@ -120,6 +120,11 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 	}
 	// A missing directory is one fault, not one more for each file in it.
 	reachable := func(path string) bool { return path != "" && (haveDirectory || filepath.IsAbs(path)) }
+	for _, dir := range r.Writable {
+		if reachable(dir) {
+			report("writable", checkDirectory(r.Path(dir)))
+		}
+	}
 	if reachable(r.EnvFile) {
 		report("env_file", checkFile(under(r.Directory, r.EnvFile)))
 	}

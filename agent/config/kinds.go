@@ -157,8 +157,9 @@ const (
 )
 
 var (
-	groupName = matching("group name", accountPattern, accountAdvice)
-	userName  = matching("user name", accountPattern, accountAdvice).then(func(name string, _ place) (string, error) {
+	groupName    = matching("group name", accountPattern, accountAdvice)
+	operatorName = matching("user name", accountPattern, accountAdvice)
+	userName     = matching("user name", accountPattern, accountAdvice).then(func(name string, _ place) (string, error) {
 		if name == "root" {
 			return "", errors.New("workers never run as root; name another user, or remove the line for one of the tenant's own")
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,10 +16,12 @@ type Runtime struct {
 	Command   []string          `json:"command,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 	// EnvFile is absolute, or relative to Directory.
-	EnvFile   string `json:"env_file,omitempty"`
-	Socket    string `json:"socket"`
-	ReadyPath string `json:"ready_path,omitempty"`
-	ReadyHost string `json:"ready_host,omitempty"`
+	EnvFile string `json:"env_file,omitempty"`
+	// Writable are further directories that the workers may change, each absolute or relative to Directory.
+	Writable  []string `json:"writable,omitempty"`
+	Socket    string   `json:"socket"`
+	ReadyPath string   `json:"ready_path,omitempty"`
+	ReadyHost string   `json:"ready_host,omitempty"`
 
 	Python PythonServer `json:"python,omitzero"`
 	PHP    PHPPool      `json:"php,omitzero"`
@@ -59,6 +62,15 @@ const (
 	WSGI = "wsgi"
 	ASGI = "asgi"
 )
+
+// Path places a relative path in Directory. It is not cleaned, since after a
+// symlink ".." leads out of the link's target.
+func (r Runtime) Path(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return r.Directory + "/" + path
+}
 
 // OneServer reports whether the runtime is a single slot that has workers of its own.
 func (r Runtime) OneServer() bool {

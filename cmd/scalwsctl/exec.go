@@ -47,7 +47,7 @@ func runExec(ctx context.Context, env *cli.Env, args []string) error {
 	if setup.User != "" && os.Geteuid() != 0 {
 		return fmt.Errorf("only root can run a command as %s; use sudo", setup.User)
 	}
-	task := units.Task{User: setup.User, Directory: setup.Directory, EnvFile: setup.EnvFile, Command: args[1:]}
+	task := units.Task{User: setup.User, Directory: setup.Directory, Writable: setup.Writable, EnvFile: setup.EnvFile, Command: args[1:]}
 	task.Tenant, task.App, _ = strings.Cut(app, "/")
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

@@ -83,7 +83,7 @@ func (fakeAgent) Journal(app string, after uint64) ([]admin.Entry, error) {
 	}}, nil
 }
 
-func (fakeAgent) Reload(context.Context, admin.Caller) (admin.Result, error) {
+func (fakeAgent) Reload(context.Context, admin.Caller, bool) (admin.Result, error) {
 	return admin.Result{}, errors.New("a.yaml:3: first fault\na.yaml:9: second \x1b[31mfault")
 }
 

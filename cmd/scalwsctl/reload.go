@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 
+	"github.com/spf13/pflag"
+
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
 )
@@ -16,8 +18,11 @@ A configuration with faults is refused, and what runs stays as it is.`,
 		Examples: []cli.Example{
 			{Purpose: "Apply an edit.", Line: "sudo scalwsctl reload"},
 		},
-		Setup: change("Reloaded.", func(ctx context.Context, client *admin.Client, _ []string) (admin.Result, error) {
-			return client.Reload(ctx)
-		}),
+		Setup: func(flags *pflag.FlagSet) cli.Run {
+			force := flags.Bool("force", false, "set a memory limit even if it is below current use")
+			return change("Reloaded.", func(ctx context.Context, client *admin.Client, _ []string) (admin.Result, error) {
+				return client.Reload(ctx, *force)
+			})(flags)
+		},
 	}
 }

@@ -39,8 +39,9 @@ type intent struct {
 	// Pending takes over once all its slots are ready.
 	Pending release `json:"pending,omitempty"`
 	// Bound is what the socket was last started with, which a rewritten unit file no longer shows.
-	Bound  units.Socket `json:"bound"`
-	Engine policy.State `json:"engine"`
+	Bound    units.Socket `json:"bound"`
+	Engine   policy.State `json:"engine"`
+	OOMKills uint64       `json:"oom_kills,omitempty"`
 	// Change is the entry that last set the target, and Decision the engine's latest.
 	Change   *admin.Entry `json:"change,omitempty"`
 	Decision *admin.Entry `json:"decision,omitempty"`

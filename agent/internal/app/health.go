@@ -69,7 +69,7 @@ func (a *App) observedSlot(s *slot, state units.State, now time.Time) {
 	case s.phase == draining:
 		s.resumable = false
 	case state.Sub == "auto-restart" || state.Active == "failed":
-		a.fail(s, now, state.Exit())
+		a.fail(s, now, a.exitCause(s))
 	case state.Down() && !state.Job:
 		a.audit("repair", policy.Applied, "", s.unit+" was stopped by hand, and is started again. To run fewer workers, use scalwsctl scale or stop.")
 		s.enter(failed, now)

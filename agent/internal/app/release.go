@@ -86,10 +86,16 @@ func socketOf(cfg *config.App) units.Socket {
 }
 
 func render(layout host.Layout, cfg *config.App, user string, r release) ([]units.File, error) {
+	var roots []string
+	for _, rev := range r {
+		if rev.Root() != "" {
+			roots = append(roots, rev.Root())
+		}
+	}
 	all := []interface{ Render() (units.File, error) }{
 		socketOf(cfg),
 		units.Proxy{
-			Tenant: cfg.Tenant, App: cfg.Name, User: user, StopTimeout: cfg.Workers.StopTimeout,
+			Tenant: cfg.Tenant, App: cfg.Name, User: user, Readable: roots, StopTimeout: cfg.Workers.StopTimeout,
 			Command: []string{layout.Proxy, "--control", layout.ControlDir(cfg.ID())},
 		},
 	}
@@ -97,7 +103,7 @@ func render(layout host.Layout, cfg *config.App, user string, r release) ([]unit
 		env := layout.EnvDir(cfg.ID(), rev.ID)
 		all = append(all, units.Slot{
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
-			Directory: rev.Directory, Command: rev.Argv(layout.ServerConfig(cfg.ID(), rev.ID)),
+			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(layout.ServerConfig(cfg.ID(), rev.ID)),
 			StopTimeout: cfg.Workers.StopTimeout, StopSignal: rev.StopSignal,
 			EnvFile: filepath.Join(env, envFile), SlotEnvDir: env, RuntimeDir: host.SlotsDir(cfg.ID(), rev.ID),
 		})

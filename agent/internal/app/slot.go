@@ -51,6 +51,8 @@ type slot struct {
 
 	launched time.Time
 	process  units.State
+	// oomKills in the slot's cgroup have been seen.
+	oomKills uint64
 	// down is set on a failed slot once its unit has stopped.
 	down     bool
 	failures int
@@ -113,6 +115,7 @@ func (a *App) readySlots(revision string) int {
 // launch starts a slot's unit. The proxy probes it from the same moment.
 func (a *App) launch(s *slot, rev *runtimes.Revision, now time.Time) {
 	s.process, s.down, s.launched = units.State{}, false, now
+	s.oomKills = 0
 	a.awaitProbe(s, now)
 	if err := a.assignEndpoint(s, rev); err != nil {
 		a.fail(s, now, "could not be prepared: "+err.Error())

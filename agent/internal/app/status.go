@@ -22,7 +22,7 @@ func (a *App) Status() (admin.App, bool) {
 		Mode: string(scaling.Mode), Paused: a.intent.Paused,
 		Min: scaling.Min, Max: scaling.Max, TargetConcurrency: scaling.TargetConcurrency,
 		Ready: a.ready(), Window: a.window.last, LastDecision: a.intent.Decision,
-		Why: a.why(), Warnings: a.warnings(), Slots: []admin.Slot{},
+		OOMKills: a.intent.OOMKills, Why: a.why(), Warnings: a.warnings(), Slots: []admin.Slot{},
 	}
 	if a.running {
 		status.Policy, status.Revision = "none", a.intent.Serving[0].ID

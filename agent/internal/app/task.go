@@ -28,7 +28,7 @@ func (a *App) Task(by string) (*admin.Task, error) {
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	task := &admin.Task{User: account.Name, Directory: rev.Directory, EnvFile: filepath.Join(a.host.ControlDir(a.id), "exec.env")}
+	task := &admin.Task{User: account.Name, Directory: rev.Directory, Writable: rev.Writable, EnvFile: filepath.Join(a.host.ControlDir(a.id), "exec.env")}
 	if err := atomicfile.Write(task.EnvFile, []byte(env), 0o600); err != nil {
 		return nil, fmt.Errorf("%s: %w", a.id, err)
 	}

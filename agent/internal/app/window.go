@@ -26,6 +26,8 @@ type window struct {
 	// expected is set once a window has ended, by when a new proxy has had time to connect.
 	expected    bool
 	workerBytes uint64
+	// tenantKills is the slice's count of OOM kills when the slots were last searched.
+	tenantKills uint64
 }
 
 func (a *App) reconcileWindow(now time.Time) {
@@ -109,6 +111,7 @@ func (a *App) decide(end time.Time, counters wire.Counters) {
 	s.Ready, s.Target = a.ready(), a.workers(a.intent.Target)
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled
 	a.tenant.Measure(&s)
+	a.findOOMKills()
 	if last := a.window.last; last != nil && s.Time.Before(last.Time.Add(-time.Minute)) {
 		// The engine ignores time that does not advance, and would wait for the clock to catch up.
 		a.logf("the clock was set back, so streaks and cooldowns start afresh")

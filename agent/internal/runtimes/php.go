@@ -34,6 +34,11 @@ php_flag[log_errors] = on
 php_admin_flag[fastcgi.logging] = off
 `
 
+// The distribution's session directory is read-only in a slot, and shared by all tenants.
+const ownSessions = `php_value[session.save_path] = "${STATE_DIRECTORY}"
+php_value[session.gc_probability] = 1
+`
+
 func (r *Revision) runPHP() error {
 	p := r.Runtime.PHP
 	fpm, err := config.FindFPM(r.Directory, p.Binary, r.Env)
@@ -51,6 +56,8 @@ func (r *Revision) runPHP() error {
 	fmt.Fprintf(&text, poolConfig, host, p.MaxChildren, (p.MaxChildren+1)/2, wire.PingPath)
 	if r.User == "" {
 		r.Command = append(r.Command, "--allow-to-run-as-root") // whoever runs the user manager
+	} else if _, set := p.INI["session.save_path"]; !set {
+		text.WriteString(ownSessions)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.INI)) {
 		fmt.Fprintf(&text, "php_value[%s] = %s\n", name, iniValue(p.INI[name]))

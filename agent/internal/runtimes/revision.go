@@ -33,6 +33,7 @@ type Revision struct {
 	Directory string            `json:"directory"`
 	Command   []string          `json:"command"`
 	Env       map[string]string `json:"env,omitempty"`
+	Writable  []string          `json:"writable,omitempty"`
 	// StopSignal asks for a graceful stop, and is empty for SIGTERM.
 	StopSignal string `json:"stop_signal,omitempty"`
 	// ServerConfig is the text of a file that Command names as serverConfigWord.
@@ -78,6 +79,12 @@ func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) 
 	r := &Revision{Runtime: rt, User: owner.UserName(), Directory: dir}
 	if err := r.readEnv(owner); err != nil {
 		return nil, err
+	}
+	for _, path := range rt.Writable {
+		if path, err = filepath.EvalSymlinks(r.pin(rt.Path(path))); err != nil {
+			return nil, fmt.Errorf("runtime.writable: %w", err)
+		}
+		r.Writable = append(r.Writable, path)
 	}
 	switch rt.Type {
 	case config.Python:

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/units"
 )
 
 // An Account is the Unix user that a tenant's units run as.
@@ -56,8 +57,10 @@ func FindAccount(ctx context.Context, t *config.Tenant, userManager bool) (Accou
 
 // createUser makes a static user: a dynamic one's UID is recycled, and its files with it.
 func createUser(ctx context.Context, name, tenant string) error {
-	line := fmt.Sprintf(`u %s - "scalws tenant %s"`, name, tenant)
-	if out, err := exec.CommandContext(ctx, "systemd-sysusers", "--inline", line).CombinedOutput(); err != nil {
+	line := fmt.Sprintf(`u %s - "scalws tenant %s" %s`, name, tenant, units.HomeDir(tenant))
+	// In a unit of its own, since scalwsd.service cannot write to /etc.
+	cmd := exec.CommandContext(ctx, "systemd-run", "--quiet", "--wait", "--pipe", "--collect", "--", "systemd-sysusers", "--inline", line)
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("tenant %s: create the user %s: %w: %s", tenant, name, err, bytes.TrimSpace(out))
 	}
 	return nil

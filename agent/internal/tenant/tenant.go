@@ -22,6 +22,8 @@ type Tenant struct {
 	limits  config.Limits
 	cgroup  string            // the slice's directory, once a slot has shown it
 	booting map[string]uint64 // bytes promised to slots that are not yet ready
+	// claimedKills of the slice's OOM kills have been reported, or came before this agent.
+	claimedKills uint64
 }
 
 // New returns a tenant with no limits.
@@ -44,7 +46,11 @@ func (t *Tenant) Configure(cfg *config.Tenant) {
 func (t *Tenant) Locate(slotCgroup string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.cgroup = filepath.Dir(slotCgroup)
+	if dir := filepath.Dir(slotCgroup); dir != t.cgroup {
+		t.cgroup = dir
+		m, _ := t.memory()
+		t.claimedKills = m.OOMKills
+	}
 }
 
 func (t *Tenant) memory() (cgroupfs.Memory, error) {
@@ -81,6 +87,9 @@ func (t *Tenant) Status() admin.Tenant {
 	if t.cgroup == "" {
 		return status
 	}
+	if t.limits != (config.Limits{}) {
+		status.Warnings = t.limitWarnings()
+	}
 	if cpu, err := cgroupfs.ReadCPU(t.cgroup); err == nil {
 		status.CPUSeconds = new(cpu.Usage.Seconds())
 	}
@@ -91,9 +100,7 @@ func (t *Tenant) Status() admin.Tenant {
 		if m.Limited {
 			status.MemoryLimitBytes = &m.MaxBytes
 		}
-	case t.limits.MemoryBytes == 0 || errors.Is(err, cgroupfs.ErrGone):
-	case unenforced(err):
-		status.Warnings = append(status.Warnings, fmt.Sprintf("limits.memory is not enforced: %v.", err))
+	case t.limits.MemoryBytes == 0 || errors.Is(err, cgroupfs.ErrGone) || unenforced(err):
 	default:
 		status.Warnings = append(status.Warnings, fmt.Sprintf("The slice's memory cannot be read, so its apps do not grow: %v.", err))
 	}

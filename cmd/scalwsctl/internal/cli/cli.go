@@ -51,7 +51,7 @@ type Env struct {
 // Client returns a client of the agent that the user named.
 func (e *Env) Client() (*admin.Client, error) {
 	if e.Admin == "" {
-		return admin.NewClient(admin.DefaultAddress)
+		return admin.NewClient(admin.SystemAddress())
 	}
 	client, err := admin.NewClient(e.Admin)
 	if err != nil {
@@ -140,7 +140,7 @@ type globals struct{ help, version bool }
 
 func (g *globals) flags(env *Env) *pflag.FlagSet {
 	flags := newFlagSet()
-	flags.StringVar(&env.Admin, "admin", env.Admin, "the agent's `ADDRESS` (default $SCALWS_ADMIN, or "+admin.DefaultAddress+")")
+	flags.StringVar(&env.Admin, "admin", env.Admin, "the agent's `ADDRESS` (default $SCALWS_ADMIN, or where the system's agent listens)")
 	flags.BoolVarP(&g.help, "help", "h", g.help, "print help")
 	flags.BoolVar(&g.version, "version", g.version, "print the version")
 	return flags

@@ -190,5 +190,8 @@ func memory(app admin.App, t admin.Tenant) string {
 	if t.OOMKills != nil && *t.OOMKills > 0 {
 		text += ", " + Count(int(*t.OOMKills), "OOM kill")
 	}
+	if app.OOMKills > 0 {
+		text += fmt.Sprintf("; this app has had %s", Count(int(app.OOMKills), "OOM kill"))
+	}
 	return text
 }

@@ -1,0 +1,73 @@
+package tenant
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/cgroupfs"
+)
+
+// CheckLimits refuses a memory limit below what the tenant uses, since the
+// kernel would meet it at once by killing workers.
+func (t *Tenant) CheckLimits(limits config.Limits) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, err := t.memory()
+	wanted := limits.MemoryBytes
+	if err != nil || wanted == 0 || wanted >= m.CurrentBytes || m.Limited && wanted >= m.MaxBytes {
+		return nil
+	}
+	return fmt.Errorf("tenant %s: limits.memory of %d MiB is below its current use of %d MiB (%d MiB without idle file cache), so workers could be killed; scale down first, or run scalwsctl reload --force",
+		t.name, wanted/mebibyte, m.CurrentBytes/mebibyte, m.WorkingSetBytes()/mebibyte)
+}
+
+// limitWarnings compares each configured limit with what the kernel has.
+func (t *Tenant) limitWarnings() []string {
+	warnings := []string{}
+	inForce, err := cgroupfs.ReadLimits(t.cgroup)
+	if errors.Is(err, cgroupfs.ErrGone) {
+		return warnings
+	}
+	for _, limit := range []struct {
+		name, controller string
+		wanted, inForce  bool
+	}{
+		{"memory", "memory", t.limits.MemoryBytes > 0, inForce.Memory},
+		{"swap", "memory", t.limits.SwapBytes != nil, inForce.Swap},
+		{"cpu", "cpu", t.limits.CPUPercent > 0, inForce.CPU},
+		{"tasks", "pids", t.limits.Tasks > 0, inForce.Tasks},
+	} {
+		switch {
+		case !limit.wanted || limit.inForce:
+		case err != nil:
+			warnings = append(warnings, fmt.Sprintf("limits.%s is not enforced: %v.", limit.name, err))
+		default:
+			warnings = append(warnings, fmt.Sprintf(
+				"limits.%s is not enforced: the slice has no cgroup v2 %s controller, or a drop-in overrides it. See scalwsctl doctor.", limit.name, limit.controller))
+		}
+	}
+	return warnings
+}
+
+// OOMKills returns the slice's count, which outlives the slots' own.
+func (t *Tenant) OOMKills() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, _ := t.memory()
+	return m.OOMKills
+}
+
+// ClaimOOMKills takes up to n of the slice's OOM kills that no app has reported yet.
+func (t *Tenant) ClaimOOMKills(n uint64) uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, err := t.memory()
+	if err != nil {
+		return 0
+	}
+	t.claimedKills = min(t.claimedKills, m.OOMKills) // a slice that was stopped counts from zero
+	n = min(n, m.OOMKills-t.claimedKills)
+	t.claimedKills += n
+	return n
+}
