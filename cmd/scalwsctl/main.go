@@ -41,11 +41,15 @@ func program() cli.Program {
 			startCommand(),
 			execCommand(),
 			downCommand(),
+			initCommand(),
+			doctorCommand(),
 			checkCommand(),
 			renderCommand(),
 			replayCommand(),
 			demoCommand(),
 			demoWorkerCommand(),
+			manualCommand(),
+			completeCommand(),
 		},
 	}
 }
