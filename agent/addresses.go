@@ -3,14 +3,13 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"os"
 	"path/filepath"
 	"syscall"
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/sockets"
 )
 
 // contested is the part of an address that two apps may not be able to share: a path, or a port.
@@ -43,31 +42,12 @@ func (a *agent) checkAddresses(cfg *config.Config) error {
 		if app.Listen == before[app.ID()] {
 			continue
 		}
-		err := checkFree(app.Listen)
+		err := sockets.CheckFree(app.Listen)
 		if err != nil && (!errors.Is(err, syscall.EADDRINUSE) || !ours[contested(app.Listen)]) {
 			faults = append(faults, fmt.Errorf("%s: %w; choose another address, or find its holder with ss -lnp", app.ID(), err))
 		}
 	}
 	return errors.Join(faults...)
-}
-
-func checkFree(listen string) error {
-	if !filepath.IsAbs(listen) {
-		l, err := net.Listen("tcp", listen)
-		if err != nil {
-			return err
-		}
-		return l.Close()
-	}
-	// systemd would delete whatever is at the path.
-	if info, err := os.Stat(listen); err == nil && info.Mode().Type() != fs.ModeSocket {
-		return fmt.Errorf("listen %s: it exists, and is not a socket", listen)
-	}
-	if conn, err := net.Dial("unix", listen); err == nil {
-		_ = conn.Close()
-		return fmt.Errorf("listen %s: %w", listen, syscall.EADDRINUSE)
-	}
-	return nil
 }
 
 // handOverAddresses makes an app wait for any other that is leaving its address.

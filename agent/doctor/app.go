@@ -1,0 +1,84 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/sockets"
+	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/units"
+)
+
+func (e *examination) checkAddress(app *config.App) {
+	err := sockets.CheckFree(app.Listen)
+	switch {
+	case err == nil:
+		e.found(OK, app.ID(), "", "%s is free", app.Listen)
+	case errors.Is(err, os.ErrPermission) && !e.user:
+		e.found(Warning, app.ID(), "run this with sudo", "%s was not checked", app.Listen)
+	case !errors.Is(err, syscall.EADDRINUSE):
+		e.found(Fault, app.ID(), "give listen an address of this host", "%v", err)
+	case e.listens(app):
+		e.found(OK, app.ID(), "", "its socket listens on %s", app.Listen)
+	default:
+		e.found(Fault, app.ID(), "find it with sudo ss -lnp and stop it, or change listen", "another program holds %s", app.Listen)
+	}
+}
+
+func (e *examination) listens(app *config.App) bool {
+	if e.manager == nil {
+		return false
+	}
+	socket := units.ProxySocket(app.Tenant, app.Name)
+	state, err := e.manager.State(e.ctx, socket)
+	if err != nil || !state.Running() {
+		return false
+	}
+	addresses, err := e.manager.Listens(e.ctx, socket)
+	return err == nil && slices.Contains(addresses, app.Listen)
+}
+
+func (e *examination) checkCode(t *config.Tenant, app *config.App) {
+	account, err := tenant.ExpectedAccount(t, e.user)
+	switch {
+	case err != nil:
+		e.found(Fault, app.ID(), "create the user, or remove user for one of the tenant's own", "%v", err)
+		return
+	case !e.user && os.Geteuid() != 0:
+		e.found(Warning, app.ID(), "run this with sudo", "whether %s can read its code was not checked", account.Name)
+		return
+	}
+	for _, route := range append([]*config.Route{{Runtime: app.Runtime}}, app.Routes...) {
+		subject := app.ID() + route.Path
+		rev, err := runtimes.Resolve(route.Runtime, account, 0)
+		if err != nil {
+			e.found(Fault, subject, "mend that, then run scalwsctl doctor again", "%v", err)
+			continue
+		}
+		who := "you"
+		if !e.user {
+			who = account.Name
+		}
+		if path := account.FirstUnreadable(rev.Command[0], rev.Directory); path != "" {
+			e.found(Fault, subject, accessFix(path, rev.Directory), "%s cannot read %s", who, path)
+		} else {
+			e.found(OK, subject, "", "%s can read %s", who, rev.Directory)
+		}
+	}
+}
+
+func accessFix(path, code string) string {
+	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+	command := "sudo chmod o+x " + quote(path)
+	if rest, err := filepath.Rel(code, path); err == nil && filepath.IsLocal(rest) {
+		command = "sudo chmod -R o+rX " + quote(path)
+	}
+	return fmt.Sprintf("set the tenant's user to its owner, or give that user's group access, or open it to all: %s", command)
+}

@@ -1,0 +1,112 @@
+// Package project recognises a Node.js, Python or PHP project, and writes its entry for the configuration.
+package project
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// maxSourceBytes is how much of a source file is searched.
+const maxSourceBytes = 1 << 20
+
+// A Project is what was found in a directory.
+type Project struct {
+	kind, dir string
+	runtime   []line
+	workers   []line
+	// scales is false where the server sizes its own pool.
+	scales bool
+}
+
+// A line is one setting, with its value as YAML, and why it is there.
+type line struct{ key, value, why string }
+
+// Recognise only reads files. PHP and Python come first, since their projects
+// often have a package.json for their assets.
+func Recognise(dir string) (*Project, error) {
+	// Symlinks are kept, so that a restart follows "current" to the next release.
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.ReadDir(dir); err != nil {
+		return nil, fmt.Errorf("%w; name the project's directory", err)
+	}
+	for _, recognise := range []func(*Project) error{(*Project).php, (*Project).python, (*Project).node} {
+		p := &Project{dir: dir}
+		if err := recognise(p); err != nil || p.kind != "" {
+			return p, err
+		}
+	}
+	return nil, fmt.Errorf("%s has no index.php, Python app, or Node.js server that is known here; "+
+		"name the project's directory, or write an entry with type: exec (see man scalws.yaml)", dir)
+}
+
+func (p *Project) has(name string) bool {
+	info, err := os.Stat(filepath.Join(p.dir, name))
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (p *Project) first(names ...string) string {
+	for _, name := range names {
+		if p.has(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (p *Project) glob(pattern string) []string {
+	names, _ := fs.Glob(os.DirFS(p.dir), pattern)
+	return names
+}
+
+// read returns nothing of a file that cannot be read.
+func (p *Project) read(name string) []byte {
+	if !p.has(name) {
+		return nil
+	}
+	file, err := os.Open(filepath.Join(p.dir, name))
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(file, maxSourceBytes))
+	return text
+}
+
+func (p *Project) begin(kind, runtime, subdirectory string) {
+	p.kind, p.scales = kind, true
+	p.set("type", runtime, "")
+	p.set("directory", scalar(filepath.Join(p.dir, subdirectory)), "")
+}
+
+func (p *Project) set(key, value, why string) { p.runtime = append(p.runtime, line{key, value, why}) }
+
+func (p *Project) useEnvFile() {
+	if p.has(".env") {
+		p.set("env_file", scalar(filepath.Join(p.dir, ".env")), "read at each restart")
+	}
+}
+
+func (p *Project) php() error {
+	index := p.first("public/index.php", "web/index.php", "public_html/index.php", "webroot/index.php", "index.php")
+	if index == "" {
+		return nil
+	}
+	p.begin("PHP", "php-fpm", filepath.Dir(index))
+	p.scales = false
+	p.set("php", "{max_children: 8}", "FPM sizes its own pool, up to this")
+	switch {
+	case index != "index.php":
+		p.set("writable", list(p.dir), "for caches and logs beside the document root")
+	case p.has("wp-login.php"):
+		p.set("deny", list("/wp-content/uploads/*.php"), "never run an upload")
+	case p.has("composer.json"):
+		p.set("deny", list("/vendor", "/composer.*"), "neither served nor run")
+	}
+	return nil
+}
