@@ -26,6 +26,7 @@ type Bed struct {
 
 	t      *testing.T
 	system bool
+	keep   bool
 	env    []string
 	began  time.Time
 	agents []*Agent
@@ -152,6 +153,9 @@ func lastLines(text string, n int) string {
 // resetSystem leaves the guest as the next test expects it. It does not use
 // `scalwsctl down`, so that a fault there fails only its own test.
 func (b *Bed) resetSystem() {
+	if b.keep {
+		return
+	}
 	b.Exec("systemctl", "thaw", "scalws*.service")
 	b.Exec("systemctl", "stop", "scalws*.socket")
 	b.Exec("systemctl", "stop", "scalws*")
@@ -165,6 +169,9 @@ func (b *Bed) resetSystem() {
 	}
 	b.Systemctl("daemon-reload")
 }
+
+// KeepSystem leaves the units and the state as they are, for a test that goes on after a reboot.
+func (b *Bed) KeepSystem() { b.keep = true }
 
 // EnableSwap gives the guest swap until the test ends.
 func (b *Bed) EnableSwap() {
