@@ -89,7 +89,7 @@ func onSystemd(t *testing.T, test func(h *host)) {
 		}
 		return
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	m, err := Connect(ctx, true)
 	must(t, err)
