@@ -8,10 +8,18 @@ SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 PARALLEL ?= 6
 
-.PHONY: build demo npm-apps test test-vm soak fuzz lint clean
+.PHONY: build packages lint-packages demo npm-apps test test-vm soak fuzz lint clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+packages:
+	rm -rf dist
+	packaging/build dist amd64 arm64
+
+lint-packages: packages
+	lintian --fail-on error dist/*.deb
+	rpmlint --config packaging/rpm/rpmlint.toml dist/*.rpm
 
 demo: build
 	bin/scalwsctl demo
@@ -50,7 +58,7 @@ lint:
 	@unformatted=$$(gofmt -l $$(grep -rl '^package ' --include='*.go' $(NOT_OURS) .)) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	go vet -tags vm,soak ./...
 	$(GOLANGCI_LINT) run
-	shellcheck $(SCRIPTS)
+	shellcheck $(SCRIPTS) packaging/completion/*.bash
 
 clean:
 	rm -rf bin dist
