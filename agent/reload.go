@@ -113,6 +113,10 @@ func (a *agent) prepare(ctx context.Context, cfg *config.Config) (*proposal, err
 		}
 		p.files = append(p.files, slice)
 		for _, appConfig := range t.Apps {
+			if err := account.CheckListen(appConfig.Listen); err != nil {
+				faults = append(faults, fmt.Errorf("%s: %w", appConfig.ID(), err))
+				continue
+			}
 			change, err := a.appNamed(appConfig.ID()).Prepare(appConfig, account, false)
 			if err != nil {
 				faults = append(faults, err)

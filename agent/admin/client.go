@@ -29,6 +29,8 @@ var (
 	ErrDenied = errors.New("access denied")
 )
 
+var errUnknownToken = fmt.Errorf("%w: unknown token", ErrDenied)
+
 // A Client calls one agent, and finds its token by itself. A read gives up
 // after 10 seconds; a change waits as long as its context allows.
 type Client struct {
@@ -122,7 +124,7 @@ func (c *Client) change(ctx context.Context, path string, body []byte) (Result, 
 		}
 		var result Result
 		err = c.call(ctx, http.MethodPost, path, string(bytes.TrimSpace(token)), body, &result)
-		if !errors.Is(err, ErrDenied) {
+		if !errors.Is(err, errUnknownToken) {
 			return result, err
 		}
 		causes = append(causes, fmt.Sprintf("  %s: not this agent's token", file))
@@ -176,7 +178,9 @@ func kindOf(status int) error {
 		return ErrNotFound
 	case http.StatusBadRequest:
 		return ErrInvalid
-	case http.StatusUnauthorized, http.StatusForbidden:
+	case http.StatusUnauthorized:
+		return errUnknownToken
+	case http.StatusForbidden:
 		return ErrDenied
 	}
 	return nil

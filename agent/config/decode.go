@@ -166,7 +166,7 @@ func (d *decoder) refuseUnknown(def *setting, known []*setting, v *visit) {
 	}
 	for key, child := range v.keys {
 		if !takes(known, key) {
-			d.faults.add(child.place, "unknown key %s %s; %s", quote(key), where, adviseKey(key, def, known))
+			d.faults.add(child.place, "unknown key %s %s; %s", quoteKey(key), where, adviseKey(key, def, known))
 		}
 	}
 }

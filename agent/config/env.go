@@ -57,6 +57,14 @@ func parseEnv(n *node) (map[string]string, error) {
 	return env, nil
 }
 
+// quoteKey hides the value in NAME=value, which YAML takes for a key.
+func quoteKey(key string) string {
+	if name, _, found := strings.Cut(key, "="); found {
+		key = name + "=..."
+	}
+	return quote(key)
+}
+
 func checkEnvValue(name, value string) error {
 	switch {
 	case strings.ContainsRune(value, 0) || !utf8.ValidString(value):

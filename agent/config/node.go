@@ -110,7 +110,7 @@ func (e *expander) expandKeys(n *node, y *yaml.Node, depth int) {
 		case key.text == "":
 			e.faults.add(key.place, "a key must be a word; put quotes around a value that starts with { or [")
 		case first != nil:
-			e.faults.add(key.place, "%s is defined twice, here and at %s; remove one", quote(key.text), first.place)
+			e.faults.add(key.place, "%s is defined twice, here and at %s; remove one", quoteKey(key.text), first.place)
 		default:
 			n.keys[key.text] = value
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -64,6 +65,24 @@ func onlyRootControls(path string) bool {
 		}
 		path = filepath.Dir(path)
 	}
+}
+
+// CheckListen refuses a Unix socket that the tenant could swap for a symlink,
+// because systemd makes it as root, and then gives it a group by its path.
+func (a Account) CheckListen(listen string) error {
+	if a.Name == "" || !filepath.IsAbs(listen) {
+		return nil
+	}
+	for dir := filepath.Dir(listen); dir != "/"; dir = filepath.Dir(dir) {
+		var stat unix.Stat_t
+		if unix.Stat(dir, &stat) != nil {
+			continue // systemd makes it, for root
+		}
+		if int(stat.Uid) == a.UID || stat.Mode&0o002 != 0 || stat.Mode&0o020 != 0 && slices.Contains(a.Groups, int(stat.Gid)) {
+			return fmt.Errorf("listen: the user %s can change %s, and so could replace %s; put the socket in a directory of root's, such as /run", a.Name, dir, listen)
+		}
+	}
+	return nil
 }
 
 func readRegular(path string) ([]byte, error) {

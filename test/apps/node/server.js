@@ -2,7 +2,8 @@
 // the request, and misbehaves on demand.
 //
 // Paths    /echo adds env and headers; /events?count=N&every=MS is an event stream
-//          (endless without count); an Upgrade request gets a WebSocket echo.
+//          (endless without count); an Upgrade request gets a WebSocket echo;
+//          /try/NAME is in attempts.js.
 // Query    id=ID notes the request in ./deliveries.log; delay=MS; status=CODE;
 //          allocate=MIB keeps that much more memory; hang=1 blocks the worker for
 //          good; exit=CODE ends it without an answer; unready=1 breaks the
@@ -73,6 +74,9 @@ function serve(request, response) {
   if (query.has('hang')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   allocate(Number(query.get('allocate')));
   if (pathname === '/events') return streamEvents(response, query);
+  if (pathname.startsWith('/try/')) {
+    return require('./attempts')(pathname.slice(5), query.get('on')).then((outcome) => response.end(JSON.stringify(outcome)));
+  }
 
   const { method, url, headers } = request;
   const echo = { id, slot, release, method, url, pid: process.pid, uid: process.getuid(), cwd: process.cwd(), bytes: 0 };
