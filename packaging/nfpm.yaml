@@ -46,6 +46,7 @@ contents:
   - {dst: /etc/scalws, type: dir, file_info: {mode: 0750}}
   - {dst: /etc/scalws/conf.d, type: dir}
   - {dst: /etc/scalws/policies, type: dir}
+  - {src: packaging/policies/demand-pressure.star, dst: /etc/scalws/policies/demand-pressure.star, type: config|noreplace}
   - {dst: /usr/libexec/scalws, type: dir}
   - {dst: /usr/share/doc/scalws, type: dir}
   - {src: packaging/completion/scalwsctl.bash, dst: /usr/share/bash-completion/completions/scalwsctl}

@@ -59,5 +59,11 @@ type Rules struct {
 	Memory                   MemoryGauge
 }
 
+// StandardRules suit most policies: they grow at once, and shrink after three
+// windows and at most once a minute.
+func StandardRules() Rules {
+	return Rules{UpWindows: 1, DownWindows: 3, DownCooldown: time.Minute, Rollback: RollbackScaleDown, Memory: MemoryWorkingSet}
+}
+
 // floor is where rules stop: only the idle timeout may take an app to zero.
 func (c *Config) floor() int { return max(c.Min, 1) }

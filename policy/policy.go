@@ -1,5 +1,7 @@
 package policy
 
+import "fmt"
+
 // Policy turns one window into a wish. It must keep no state and give the same
 // wish for the same input, because the engine may evaluate a window twice.
 type Policy interface {
@@ -28,6 +30,13 @@ type Input struct {
 	// record nothing, so a policy may skip building the sentence without it.
 	WantReason bool
 }
+
+func (in *Input) describeLoad() string {
+	return fmt.Sprintf("utilisation %s (%s in flight on %s, target_concurrency %d)",
+		ratio(in.Load), number(in.Snapshot.InFlight), count(in.Snapshot.Ready, "worker"), in.TargetConcurrency)
+}
+
+func (in *Input) describeSize(n int) string { return count(n, "worker") }
 
 // Wish is what a policy would like. The zero Wish holds.
 type Wish struct {

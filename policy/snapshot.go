@@ -63,3 +63,6 @@ func (s Snapshot) Utilisation(targetConcurrency int) float64 {
 func round(x float64) float64 {
 	return math.Round(x*1e9) / 1e9
 }
+
+// ceil rounds first: in floating point, 21 / 0.7 is just above 30.
+func ceil(x float64) int { return int(math.Ceil(min(round(x), math.MaxInt32))) }

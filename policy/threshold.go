@@ -50,8 +50,7 @@ func (t Threshold) Evaluate(in Input) (Wish, error) {
 
 func (t Threshold) reason(in Input, by int) string {
 	s := in.Snapshot
-	load := fmt.Sprintf("utilisation %s (%s in flight on %s, target_concurrency %d)",
-		ratio(in.Load), number(s.InFlight), count(s.Ready, "worker"), in.TargetConcurrency)
+	load := in.describeLoad()
 	switch {
 	case by > 0:
 		return fmt.Sprintf("%s is at or above up_at %g, with %s", load, t.UpAt, count(s.Requests, "request"))

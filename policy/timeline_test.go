@@ -57,6 +57,11 @@ func TestTimelines(t *testing.T) {
 	}
 }
 
+var policies = map[string]policy.Policy{
+	"threshold": policy.DefaultThreshold(), "target-tracking": policy.DefaultTargetTracking(), "none": policy.None{}, "queue": queuePolicy{},
+	"step": policy.Steps{Above: []policy.Step{{At: 0.9, By: 4}, {At: 0.7, By: 1}}, Below: []policy.Step{{At: 0.1, By: -3}, {At: 0.3, By: -1}}},
+}
+
 type player struct {
 	t          *testing.T
 	line       string
@@ -112,7 +117,9 @@ func (p *player) set(arg string) {
 	case "up_cooldown":
 		c.Rules.UpCooldown, err = time.ParseDuration(value)
 	case "policy":
-		c.Policy = map[string]policy.Policy{"none": nil, "queue": queuePolicy{}}[value]
+		if c.Policy = policies[value]; c.Policy != nil {
+			c.Rules = c.Policy.DefaultRules()
+		}
 	default:
 		_, err = fmt.Sscan(value, scanned[key])
 	}

@@ -15,7 +15,7 @@ const DefaultPath = "/etc/scalws/scalws.yaml"
 type Config struct {
 	Server  Server
 	Tenants []*Tenant // by name
-	// Sources are the files that were read. Parse makes the same Config of them.
+	// Sources are the files that were read, custom policies included. Parse makes the same Config of them.
 	Sources []Source
 }
 

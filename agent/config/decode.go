@@ -17,6 +17,7 @@ type decoder struct {
 	tenants, apps []scope
 	runtimes      []placedRuntime
 	adminOrigin   string
+	policies      *library
 }
 
 // A scope is what the setters at one place in the files write to.
@@ -126,7 +127,7 @@ func (d *decoder) decodeSection(def *setting, s scope, n *node, at place, path s
 	}
 	known := def.keys
 	if def.variants != nil {
-		chosen := def.variant(n)
+		chosen := def.variant(s, n)
 		if chosen == nil { // with no type, only the common keys have a meaning
 			decodeKeys(def.keys)
 			d.refuseUnknown(def, def.allKeys(), v)
@@ -145,10 +146,17 @@ func (d *decoder) decodeSection(def *setting, s scope, n *node, at place, path s
 	return true
 }
 
-func (s *setting) variant(n *node) *variant {
-	name := s.keys[0].fallback
-	if given := n.get(s.keys[0].key); given != nil {
-		name, _ = oneOf(s.keys[0].shape.enum...).parse(given) // a bad one is reported with its key
+func (s *setting) variant(in scope, n *node) *variant {
+	kind := s.keys[0]
+	name := kind.fallback
+	if given := n.get(kind.key); given != nil {
+		var err error
+		if name, err = oneOf(kind.shape.enum...).parse(given); err != nil && kind.others != nil {
+			_, err = oneOf(kind.others(in)...).parse(given)
+		}
+		if err != nil {
+			return nil // reported with its key
+		}
 	}
 	if i := slices.IndexFunc(s.variants, func(v variant) bool { return v.name == name }); i >= 0 {
 		return &s.variants[i]

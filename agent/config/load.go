@@ -24,7 +24,17 @@ func Load(path string) (*Config, error) { return load(path, checkHost) }
 func LoadOffline(path string) (*Config, error) { return load(path, nil) }
 
 // Parse is LoadOffline for files that were read before, the main one first.
-func Parse(sources []Source) (*Config, error) { return parse(sources, nil, nil) }
+func Parse(sources []Source) (*Config, error) {
+	files, scripts := sources[:1:1], []Source{}
+	for _, source := range sources[1:] {
+		if filepath.Ext(source.Path) == scriptSuffix {
+			scripts = append(scripts, source)
+		} else {
+			files = append(files, source)
+		}
+	}
+	return parse(files, newLibrary(sources[0].Path, scripts), nil, nil)
+}
 
 func load(path string, check func(*decoder)) (*Config, error) {
 	path, err := filepath.Abs(path)
@@ -39,11 +49,11 @@ func load(path string, check func(*decoder)) (*Config, error) {
 		return nil, Faults{{File: path, Message: err.Error()}}
 	}
 	more, faults := readConfD(filepath.Join(filepath.Dir(path), "conf.d"), len(text))
-	return parse(append([]Source{{path, text}}, more...), faults, check)
+	return parse(append([]Source{{path, text}}, more...), newLibrary(path, nil), faults, check)
 }
 
-func parse(sources []Source, faults Faults, check func(*decoder)) (*Config, error) {
-	d := &decoder{faults: faults, config: &Config{Sources: sources}}
+func parse(sources []Source, policies *library, faults Faults, check func(*decoder)) (*Config, error) {
+	d := &decoder{faults: faults, policies: policies, config: &Config{Sources: sources}}
 	root, err := mergeSources(sources, &d.faults)
 	if err != nil {
 		return nil, fmt.Errorf("merge the configuration: %w", err)

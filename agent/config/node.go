@@ -19,6 +19,7 @@ type node struct {
 	place
 	kind  yaml.Kind
 	text  string
+	tag   string
 	items []*node
 	keys  map[string]*node
 	// order tells which of two nodes was read first.
@@ -56,7 +57,7 @@ func (e *expander) expand(y *yaml.Node, line, depth int) *node {
 	if y.Kind == yaml.AliasNode {
 		y = y.Alias
 	}
-	n := &node{place: place{e.file, line}, kind: y.Kind, text: y.Value, order: e.values, null: y.ShortTag() == "!!null"}
+	n := &node{place: place{e.file, line}, kind: y.Kind, text: y.Value, tag: y.ShortTag(), order: e.values, null: y.ShortTag() == "!!null"}
 	if !e.admit(n, depth) {
 		return n
 	}

@@ -1,79 +1,109 @@
 package config
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/scalws/scalws/policy"
 )
 
-var scalingSettings = section("scaling", "The policy, and the engine's rules for it.",
-	value("type", oneOf("threshold"), "threshold", "The policy.",
-		func(s scope) *string { return &s.scaling.name }),
-).typed(
-	scalingType("threshold", func() *threshold { return &threshold{policy.DefaultThreshold()} },
-		value("up_at", ratio(100), "", "The utilisation at or above which a window counts for scale_up.",
-			func(s scope) *float64 { return &draft[*threshold](s).UpAt }),
-		value("down_at", ratio(100), "", "The utilisation at or below which a window counts for scale_down.",
-			func(s scope) *float64 { return &draft[*threshold](s).DownAt }),
-		value("min_requests", integer(0, 1_000_000_000), "", "The fewest requests in a window that counts for scale_up.",
-			func(s scope) *int { return &draft[*threshold](s).MinRequests }),
-	),
-).finished(buildPolicy)
+var scalingSettings = scalingSection("threshold", thresholdType, trackingType, stepType, noneType)
+
+// scalingSection takes the built-in types. Any other name is that of a custom policy.
+func scalingSection(fallback string, types ...variant) *setting {
+	names := make([]string, len(types))
+	for i, t := range types {
+		names[i] = t.name
+	}
+	kind := value("type", oneOf(names...), fallback, "The policy: a built-in one, or NAME for policies/NAME.star.",
+		func(s scope) *string { return &s.scaling.name })
+	kind.others = func(s scope) []string { return s.policies.names() }
+	kind.set = func(s scope, n *node) (err error) {
+		s.scaling.name, err = s.policies.match(names, n)
+		return err
+	}
+	return section("scaling", "The policy, and the engine's rules for it.", kind).
+		typed(append(types, customType)...).finished(buildPolicy)
+}
 
 // engineSettings take their defaults from the policy's DefaultRules.
-var engineSettings = []*setting{
-	value("up_windows", integer(1, 100_000), "", "The streak that fires scale_up.",
-		func(s scope) *int { return &s.app.Workers.Scaling.Rules.UpWindows }),
-	value("down_windows", integer(1, 100_000), "", "The streak that fires scale_down.",
-		func(s scope) *int { return &s.app.Workers.Scaling.Rules.DownWindows }),
-	value("up_cooldown", duration("0s", "30d"), "", "The least time between two firings of scale_up.",
-		func(s scope) *time.Duration { return &s.app.Workers.Scaling.Rules.UpCooldown }),
-	value("down_cooldown", duration("0s", "30d"), "", "The least time between two firings of scale_down.",
-		func(s scope) *time.Duration { return &s.app.Workers.Scaling.Rules.DownCooldown }),
-	value("rollback", oneOf(policy.RollbackAll, policy.RollbackScaleDown, policy.RollbackOff), "",
+var engineSettings = slices.Concat([]*setting{
+	ruleSetting("up_windows", integer(1, 100_000), "The streak that fires scale_up.",
+		func(r *policy.Rules) *int { return &r.UpWindows }),
+	ruleSetting("down_windows", integer(1, 100_000), "The streak that fires scale_down.",
+		func(r *policy.Rules) *int { return &r.DownWindows }),
+}, streaklessSettings)
+
+var streaklessSettings = []*setting{
+	ruleSetting("up_cooldown", duration("0s", "30d"), "The least time between two firings of scale_up.",
+		func(r *policy.Rules) *time.Duration { return &r.UpCooldown }),
+	ruleSetting("down_cooldown", duration("0s", "30d"), "The least time between two firings of scale_down.",
+		func(r *policy.Rules) *time.Duration { return &r.DownCooldown }),
+	ruleSetting("rollback", oneOf(policy.RollbackAll, policy.RollbackScaleDown, policy.RollbackOff),
 		"Which changes are undone when they make the app worse.",
-		func(s scope) *policy.RollbackScope { return &s.app.Workers.Scaling.Rules.Rollback }),
-	value("memory", oneOf(policy.MemoryCurrent, policy.MemoryWorkingSet), "",
+		func(r *policy.Rules) *policy.RollbackScope { return &r.Rollback }),
+	ruleSetting("memory", oneOf(policy.MemoryCurrent, policy.MemoryWorkingSet),
 		"Which reading of the tenant's memory can forbid growth.",
-		func(s scope) *policy.MemoryGauge { return &s.app.Workers.Scaling.Rules.Memory }),
+		func(r *policy.Rules) *policy.MemoryGauge { return &r.Memory }),
+}
+
+// ruleSetting waits with its value until the policy is built, since a custom one has no defaults before.
+func ruleSetting[V any](key string, k kind[V], help string, field func(*policy.Rules) *V) *setting {
+	return value(key, k, "", help, func(s scope) *V {
+		given := new(V)
+		s.scaling.overrides = append(s.scaling.overrides, func(r *policy.Rules) { *field(r) = *given })
+		return given
+	})
 }
 
 // A policyDraft holds the settings of one scaling type while they are read.
 type policyDraft interface {
-	// check reports settings that contradict each other.
-	check(*visit, *Faults)
-	build() policy.Policy
+	// build reports settings that contradict each other, and may then return nil.
+	build(scope, *visit) policy.Policy
 }
 
+// scaling is a scaling section while it is read.
 type scaling struct {
-	name  string
-	draft policyDraft
+	into      *policy.Config
+	name      string
+	draft     policyDraft
+	overrides []func(*policy.Rules)
 }
 
 // scalingType makes the variant whose own keys set the fields of a D.
-func scalingType[D policyDraft](name string, defaults func() D, keys ...*setting) variant {
-	return variant{name: name, keys: slices.Concat(keys, engineSettings), begin: func(s scope) {
-		s.scaling.draft = defaults()
-		s.app.Workers.Scaling.Rules = s.scaling.draft.build().DefaultRules()
-	}}
+func scalingType[D policyDraft](name string, defaults func() D, engine []*setting, keys ...*setting) variant {
+	return variant{name: name, keys: slices.Concat(keys, engine), begin: func(s scope) { s.scaling.draft = defaults() }}
 }
 
 func draft[D policyDraft](s scope) D { return s.scaling.draft.(D) }
 
 func buildPolicy(s scope, v *visit) {
-	s.scaling.draft.check(v, &s.faults)
-	s.app.Workers.Scaling.Policy = s.scaling.draft.build()
+	p := s.scaling.draft.build(s, v)
+	if p == nil {
+		return
+	}
+	into := s.scaling.into
+	into.Policy, into.Rules = p, p.DefaultRules()
+	for _, override := range s.scaling.overrides {
+		override(&into.Rules)
+	}
 }
 
-type threshold struct{ policy.Threshold }
-
-func (t *threshold) build() policy.Policy { return t.Threshold }
-
-func (t *threshold) check(v *visit, faults *Faults) {
-	if !v.bad["up_at"] && !v.bad["down_at"] && t.DownAt >= t.UpAt {
-		faults.add(cmp.Or(v.get("down_at"), v.get("up_at")).place,
-			"%s: down_at (%v) is not below up_at (%v); lower down_at or raise up_at", v.path, t.DownAt, t.UpAt)
+// WithScaling returns an app's settings for the engine under another scaling
+// section, given as a type's name or as YAML such as {type: step, steps: [...]}.
+func (c *Config) WithScaling(app *App, text string) (policy.Config, error) {
+	if validPolicyName.MatchString(text) {
+		text = "type: " + text
 	}
+	d := &decoder{config: &Config{}, policies: newLibrary(c.Sources[0].Path, nil)}
+	root, err := mergeSources([]Source{{quote(text), text}}, &d.faults)
+	if err != nil {
+		return policy.Config{}, err
+	}
+	settings := app.Workers.Scaling
+	d.decode(scalingSettings, scope{decoder: d, scaling: &scaling{into: &settings}}, root, place{}, "scaling")
+	if len(d.faults) > 0 {
+		return policy.Config{}, d.faults.inOrder("")
+	}
+	return settings, nil
 }

@@ -104,7 +104,7 @@ func beginTenant(s scope, name string, n *node, _ string) scope {
 
 func beginApp(s scope, name string, n *node, path string) scope {
 	s.app, s.appNode, s.appPath = &App{Tenant: s.tenant.Name, Name: name}, n, path
-	s.runtime, s.scaling = &s.app.Runtime, &scaling{}
+	s.runtime, s.scaling = &s.app.Runtime, &scaling{into: &s.app.Workers.Scaling}
 	s.app.Workers.Scaling.Interval = s.config.Server.Optimizer.Interval // the server's row comes first
 	s.tenant.Apps = append(s.tenant.Apps, s.app)
 	s.apps = append(s.apps, s)

@@ -13,6 +13,8 @@ type setting struct {
 	// example is set where the setting is required.
 	example string
 	set     func(scope, *node) error
+	// others lists the types beyond the shape's words. They share the variant that has no name.
+	others func(scope) []string
 
 	keys []*setting
 	// variants add keys to a section, by the value of its first key, the type.

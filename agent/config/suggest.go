@@ -9,10 +9,18 @@ import (
 // adviseKey says what to do about a key that section does not take. known are
 // the settings that it does take, with its present type.
 func adviseKey(key string, section *setting, known []*setting) string {
+	var owners []string
 	for _, v := range section.variants {
-		if takes(v.keys, key) {
-			return fmt.Sprintf("it belongs to type %s; remove it or change the type", v.name)
+		switch {
+		case !takes(v.keys, key):
+		case v.name == "":
+			owners = append(owners, "a custom policy")
+		default:
+			owners = append(owners, "type "+v.name)
 		}
+	}
+	if len(owners) > 0 {
+		return fmt.Sprintf("it belongs to %s; remove it or change the type", strings.Join(owners, " or "))
 	}
 	var keys []string
 	for _, s := range known {
