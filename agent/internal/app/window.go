@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/telemetry"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
 )
@@ -88,25 +89,8 @@ func (a *App) reported(r wire.Report) {
 	}
 }
 
-// telemetry turns a window's counters into averages.
-func telemetry(c wire.Counters) policy.Snapshot {
-	ratio := func(part, whole uint64) float64 { return float64(part) / float64(max(whole, 1)) }
-	milliseconds := func(q float64) float64 { return float64(c.Latency.Quantile(q)) / float64(time.Millisecond) }
-	span := uint64(c.Uptime.Microseconds())
-	s := policy.Snapshot{
-		Requests: int(c.Requests), Rejected: int(c.Rejected), ErrorRatio: min(ratio(c.Errors, c.Answers), 1),
-		P50Ms: milliseconds(0.5), P95Ms: milliseconds(0.95), P99Ms: milliseconds(0.99),
-		InFlight: ratio(c.InFlightMicros, span), Queued: ratio(c.QueuedMicros, span), Streams: ratio(c.StreamMicros, span),
-		ServiceMs: ratio(c.ServiceMicros, c.Served) / 1000,
-	}
-	if c.CacheLookups > 0 {
-		s.CacheHitRatio = new(min(ratio(c.CacheHits, c.CacheLookups), 1))
-	}
-	return s
-}
-
 func (a *App) decide(end time.Time, counters wire.Counters) {
-	s := telemetry(counters)
+	s := telemetry.Snapshot(counters)
 	s.Time, s.App = end.UTC(), a.id
 	s.Ready, s.Target = a.ready(), a.workers(a.intent.Target)
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled

@@ -1,4 +1,4 @@
-package app
+package telemetry
 
 import (
 	"testing"
@@ -10,8 +10,8 @@ import (
 	"github.com/scalws/scalws/policy"
 )
 
-func TestTelemetryAveragesOverTheWindow(t *testing.T) {
-	got := telemetry(wire.Counters{
+func TestSnapshotAveragesOverTheWindow(t *testing.T) {
+	got := Snapshot(wire.Counters{
 		Uptime: 10 * time.Second, Requests: 205, Answers: 200, Errors: 10, Rejected: 4,
 		InFlightMicros: 35e6, QueuedMicros: 5e6, StreamMicros: 20e6,
 		Served: 200, ServiceMicros: 30e6, CacheHits: 1, CacheLookups: 4,
@@ -22,15 +22,7 @@ func TestTelemetryAveragesOverTheWindow(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if diff := cmp.Diff(policy.Snapshot{}, telemetry(wire.Counters{})); diff != "" {
+	if diff := cmp.Diff(policy.Snapshot{}, Snapshot(wire.Counters{})); diff != "" {
 		t.Errorf("an idle window (-want +got):\n%s", diff)
-	}
-}
-
-func TestBackoffDoublesUpToItsLimit(t *testing.T) {
-	for failures, want := range map[int]time.Duration{1: 0, 2: 500 * time.Millisecond, 3: time.Second, 7: 16 * time.Second, 1000: 16 * time.Second} {
-		if got := backoff(failures); got != want {
-			t.Errorf("backoff(%d) = %v, want %v", failures, got, want)
-		}
 	}
 }
