@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm, soak]
+  build-tags: [vm, soak, bench]
   allow-parallel-runners: true
 linters:
   default: standard

@@ -8,7 +8,7 @@ SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 PARALLEL ?= 6
 
-.PHONY: build packages lint-packages demo npm-apps test test-vm soak fuzz lint clean
+.PHONY: build packages lint-packages demo npm-apps test test-vm soak bench fuzz lint clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -48,6 +48,12 @@ test-vm: build
 soak:
 	go test -tags soak -count=1 -timeout=0 -v ./test/soak
 
+# BENCH is a regexp of the measures to run. BENCH_TRACE names a CSV to replay, and
+# BENCH_SKIP, BENCH_SECONDS and BENCH_SCALE cut and scale it.
+BENCH ?= .
+bench:
+	$(if $(BENCH_TRACE),BENCH_TRACE='$(abspath $(BENCH_TRACE))') go test -tags bench -count=1 -timeout=0 -parallel $(PARALLEL) -v -run '$(value BENCH)' ./test/bench
+
 FUZZ_TIME ?= 30s
 fuzz:
 	@grep -rHoE '^func Fuzz\w+' --include='*_test.go' $(NOT_OURS) . | while IFS=': ' read -r file _ name; do \
@@ -56,7 +62,9 @@ fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l $$(grep -rl '^package ' --include='*.go' $(NOT_OURS) .)) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	go vet -tags vm,soak ./...
+	go vet -tags vm,soak,bench ./...
+	GOOS=darwin go build -o /dev/null ./cmd/scalwsctl
+	GOOS=windows go build -o /dev/null ./cmd/scalwsctl
 	$(GOLANGCI_LINT) run
 	shellcheck $(SCRIPTS) packaging/completion/*.bash
 
