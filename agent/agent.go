@@ -17,6 +17,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/audit"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/units"
@@ -77,6 +78,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer a.host.Manager.Close()
 	a.host.Audit = audit.New(a.host.Store, cfg.Server.Optimizer.JournalSize)
+	a.host.Recorder = recording.New(filepath.Join(options.StateDir, "recordings"))
 	defer a.leave()
 
 	if err := a.start(cfg); ctx.Err() != nil {
@@ -137,6 +139,7 @@ func (a *agent) leave() {
 		app.Close()
 	}
 	a.host.Audit.Close()
+	a.host.Recorder.Close()
 	if len(apps) == 0 {
 		a.host.Store.DropVolatile()
 	}

@@ -138,6 +138,7 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait,
 	a.mu.Lock()
 	a.cfg = p.cfg
 	a.mu.Unlock()
+	a.host.Recorder.Configure(p.cfg.Server.Recording)
 
 	for _, t := range p.cfg.Tenants {
 		a.tenantNamed(t.Name).Configure(t)

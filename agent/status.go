@@ -1,10 +1,16 @@
 package agent
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/recording"
 )
 
 // Status asks nothing of systemd or the proxies, so it answers when they do not.
@@ -34,7 +40,7 @@ func (a *agent) Status() admin.Status {
 }
 
 func (a *agent) warnings() []string {
-	warnings := append(a.host.Store.Warnings(), a.needsRestart()...)
+	warnings := slices.Concat(a.host.Store.Warnings(), a.host.Recorder.Warnings(), a.needsRestart())
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.configError != "" {
@@ -47,6 +53,15 @@ func (a *agent) warnings() []string {
 // Journal returns the audit entries after a number.
 func (a *agent) Journal(app string, after uint64) ([]admin.Entry, error) {
 	return a.host.Audit.Entries(app, after), nil
+}
+
+// Export also serves an app that has left the configuration, while its recording lasts.
+func (a *agent) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
+	err := a.host.Recorder.Export(ctx, app, since, w)
+	if errors.Is(err, recording.ErrNone) {
+		_, err = a.findApp(app)
+	}
+	return err
 }
 
 func (a *agent) findApp(id string) (*config.App, error) {

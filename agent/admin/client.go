@@ -152,6 +152,10 @@ func (c *Client) call(ctx context.Context, method, path, token string, body []by
 		return c.diagnose(err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	return c.decode(response, method, path, into)
+}
+
+func (c *Client) decode(response *http.Response, method, path string, into any) error {
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
 	if err != nil {
 		return c.diagnose(err)

@@ -15,3 +15,8 @@ func NewEntry(d policy.Decision, s policy.Snapshot) Entry {
 		Measurements: &s,
 	}
 }
+
+// Changes reports whether the engine's decision moves the target to New.
+func (e Entry) Changes() bool {
+	return policy.Decision{Rule: e.Rule, Event: policy.Event(e.Event), Old: e.Old, New: e.New}.Changes()
+}

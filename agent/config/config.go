@@ -11,6 +11,9 @@ import (
 // DefaultPath is where the packages put the configuration.
 const DefaultPath = "/etc/scalws/scalws.yaml"
 
+// ParseDuration reads a duration as the configuration writes it, such as 1m30s or 7d.
+func ParseDuration(text string) (time.Duration, error) { return parseDuration(text) }
+
 // Config is a valid configuration, with every default filled in.
 type Config struct {
 	Server  Server
@@ -29,6 +32,14 @@ type Source struct {
 type Server struct {
 	AdminListen string
 	Optimizer   Optimizer
+	Recording   Recording
+}
+
+// Recording bounds the snapshots that the agent keeps on disk.
+type Recording struct {
+	MaxAge time.Duration
+	// MaxBytes is for all apps together. Zero is no limit.
+	MaxBytes uint64
 }
 
 // Optimizer says whether and how often the policies run.

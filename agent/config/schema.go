@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"path"
 	"time"
@@ -25,7 +26,21 @@ var serverSettings = section("server", "The agent itself.",
 		value("journal_size", integer(1, 1_000_000), "1000", "How many decisions the agent keeps in memory.",
 			func(s scope) *int { return &s.config.Server.Optimizer.JournalSize }),
 	),
+	section("recording", "The snapshots that are kept on disk.",
+		value("max_age", duration("1min", "3650d"), "7d", "How long a snapshot is kept.",
+			func(s scope) *time.Duration { return &s.config.Server.Recording.MaxAge }),
+		value("max_size", orInfinity(diskSize), "1G", "The most disk space, for all apps together.",
+			func(s scope) *uint64 { return &s.config.Server.Recording.MaxBytes }),
+	),
 )
+
+var diskSize = scalar(memorySize.shape, func(text string) (uint64, error) {
+	n, err := parseSize(text)
+	if err == nil && n < mebibyte {
+		return 0, fmt.Errorf("%s is less than 1M; give 1M or more, or infinity for no limit", quote(text))
+	}
+	return n, err
+})
 
 var tenantSettings = section("tenants", "The owners of apps, by name.",
 	value("user", userName, "", "The Unix user of the workers; left out, one of the tenant's own.",

@@ -45,6 +45,7 @@ func program() cli.Program {
 			doctorCommand(),
 			checkCommand(),
 			renderCommand(),
+			exportCommand(),
 			replayCommand(),
 			demoCommand(),
 			demoWorkerCommand(),

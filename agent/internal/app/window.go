@@ -103,18 +103,17 @@ func (a *App) decide(end time.Time, counters wire.Counters) {
 	}
 	a.window.last = &s
 
-	var decisions []policy.Decision
-	a.intent.Engine, decisions = policy.Decide(a.cfg.Workers.Scaling, a.intent.Engine, s)
-	if len(decisions) == 0 {
+	var entries []admin.Entry
+	a.intent.Engine, entries = a.host.Decide(a.cfg.Workers.Scaling, a.intent.Engine, s)
+	if len(entries) == 0 {
 		a.host.Store.Put(a.record(), a.intent)
 		return
 	}
-	for _, d := range decisions {
-		entry := a.host.Audit.Record(admin.NewEntry(d, s))
+	for _, entry := range entries {
 		a.intent.Decision = &entry
 		// A server that still serves after a failed deploy is not scaled, whatever the mode.
-		if d.Changes() && !a.intent.Serving[0].Runtime.OneServer() {
-			a.intent.Target, a.intent.Change = d.New, &entry
+		if entry.Changes() && !a.intent.Serving[0].Runtime.OneServer() {
+			a.intent.Target, a.intent.Change = entry.New, &entry
 		}
 	}
 	a.saveSoon()

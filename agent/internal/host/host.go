@@ -1,5 +1,5 @@
 // Package host holds what all tenants share: the manager, the directories,
-// the state and the audit log.
+// the state, the audit log and the recordings.
 package host
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/scalws/scalws/agent/internal/audit"
+	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/units"
 )
@@ -17,11 +18,12 @@ import (
 // A Host is safe for concurrent use.
 type Host struct {
 	Layout
-	Manager *units.Manager
-	Units   units.Dir
-	Store   *state.Store
-	Audit   *audit.Log
-	Ports   Ports
+	Manager  *units.Manager
+	Units    units.Dir
+	Store    *state.Store
+	Audit    *audit.Log
+	Recorder *recording.Recorder
+	Ports    Ports
 }
 
 // A Layout says where things are.

@@ -1,0 +1,127 @@
+package admin
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/agent/config"
+)
+
+// An Exporter is a Backend that keeps recordings.
+type Exporter interface {
+	// Export writes an app's snapshots from since on, one JSON object a line.
+	Export(ctx context.Context, app string, since time.Time, w io.Writer) error
+}
+
+// ParseSince reads a duration before now, as the configuration writes it, or an
+// RFC 3339 time. Nothing gives the zero time, which is before every snapshot.
+func ParseSince(text string, now time.Time) (time.Time, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return time.Time{}, nil
+	}
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil
+	}
+	ago, err := config.ParseDuration(text)
+	if err != nil {
+		return time.Time{}, invalid("since: %v; a time such as 2026-01-02T15:04:05Z works too", err)
+	}
+	return now.Add(-ago), nil
+}
+
+// snapshots sets no deadline for writing, since the reader may be a pager.
+func (h *handler) snapshots(w http.ResponseWriter, r *http.Request) {
+	exporter, ok := h.backend.(Exporter)
+	if !ok {
+		refuse(w, http.StatusNotFound, "this agent keeps no recordings")
+		return
+	}
+	w.Header().Set("Content-Type", "application/jsonl")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	body := &stream{to: w}
+	since, err := ParseSince(r.FormValue("since"), time.Now())
+	if err == nil {
+		err = exporter.Export(r.Context(), r.PathValue("tenant")+"/"+r.PathValue("app"), since, body)
+	}
+	switch {
+	case err == nil:
+	case !body.begun:
+		refuse(w, statusOf(err, http.StatusInternalServerError), err.Error())
+	default:
+		if r.Context().Err() == nil {
+			log.Printf("export snapshots: %v", err)
+		}
+		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+	}
+}
+
+type stream struct {
+	to    io.Writer
+	begun bool
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	s.begun = true
+	return s.to.Write(p)
+}
+
+// Snapshots copies an app's recorded snapshots from since on to w, in whole lines.
+// app may be a short name, unless it has left the configuration. Only the wait
+// for the first byte is limited in time.
+func (c *Client) Snapshots(ctx context.Context, app string, since time.Time, w io.Writer) error {
+	status, err := c.Status(ctx)
+	if err != nil {
+		return err
+	}
+	tenant, name, _ := strings.Cut(app, "/")
+	if found, err := status.FindApp(app); err == nil {
+		tenant, name, _ = strings.Cut(found.ID, "/")
+	} else if tenant == "" || name == "" {
+		return fmt.Errorf("%w\nName an app that was removed as TENANT/APP", err)
+	}
+	path := "/apps/" + url.PathEscape(tenant) + "/" + url.PathEscape(name) + "/snapshots"
+	if !since.IsZero() {
+		path += "?since=" + since.UTC().Format(time.RFC3339Nano)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address.String()+path, nil)
+	if err != nil {
+		return err
+	}
+	patience := time.AfterFunc(readTimeout, func() { cancel(context.DeadlineExceeded) })
+	response, err := c.http.Do(request)
+	patience.Stop()
+	if err != nil {
+		return c.diagnose(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return c.decode(response, http.MethodGet, path, &Result{})
+	}
+	return c.copyLines(w, response.Body)
+}
+
+func (c *Client) copyLines(w io.Writer, body io.Reader) error {
+	lines, out := bufio.NewReader(body), bufio.NewWriterSize(w, 32<<10)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return out.Flush()
+		} else if err != nil {
+			return errors.Join(fmt.Errorf("the export is incomplete: %w", c.diagnose(err)), out.Flush())
+		}
+		if _, err := out.Write(line); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package recording
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+)
+
+// ErrNone says that an app has no recording at all.
+var ErrNone = errors.New("nothing is recorded")
+
+// Export writes an app's snapshots from since on, as replay reads them. It sees
+// all that was recorded before the call. A segment that it cannot read is an
+// error before the first byte.
+func (r *Recorder) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
+	paths, err := r.segments(ctx, app, since)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if err := read(path, func(*decoder) error { return ctx.Err() }); err != nil {
+			return err
+		}
+	}
+	buffer := bufio.NewWriterSize(w, 32<<10)
+	e := exporter{since: since, out: json.NewEncoder(buffer)}
+	for _, path := range paths {
+		if err := errors.Join(ctx.Err(), read(path, e.copy)); err != nil {
+			return err
+		}
+	}
+	return buffer.Flush()
+}
+
+// segments asks through the queue, and so after the snapshots in it are written.
+func (r *Recorder) segments(ctx context.Context, app string, since time.Time) ([]string, error) {
+	var paths []string
+	found := make(chan bool, 1)
+	list := func() {
+		on := r.archive.apps[app]
+		if on != nil {
+			for _, seg := range on.segments {
+				// A file's time comes from a coarser clock than a snapshot's.
+				if seg.end.Add(time.Second).After(since) {
+					paths = append(paths, seg.path)
+				}
+			}
+		}
+		found <- on != nil
+	}
+	for queue := r.queue; ; {
+		select {
+		case queue <- list:
+			queue = nil
+		case ok := <-found:
+			if !ok {
+				return nil, ErrNone
+			}
+			return paths, nil
+		case <-r.done:
+			return nil, errors.New("the agent is stopping")
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// An exporter prints the engine's state only where a replay could not arrive at it.
+type exporter struct {
+	since time.Time
+	out   *json.Encoder
+	// inStep says that a replay has the right state after the line printed last, at last.
+	inStep bool
+	last   time.Time
+}
+
+func (e *exporter) copy(d *decoder) error {
+	for {
+		l, linked, err := d.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if l.Time.Before(e.since) {
+			e.inStep = false
+			continue
+		}
+		known := l.Engine != nil
+		// Across segments, the state's own time says which snapshot it came from.
+		if known && e.inStep && !l.Jump && (linked || l.Engine.Time.Equal(e.last)) {
+			l.Engine = nil
+		}
+		e.inStep, e.last, l.Jump = known, l.Time, false
+		if err := e.out.Encode(l); err != nil {
+			return err
+		}
+	}
+}
