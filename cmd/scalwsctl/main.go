@@ -47,6 +47,7 @@ func program() cli.Program {
 			renderCommand(),
 			exportCommand(),
 			replayCommand(),
+			simulateCommand(),
 			demoCommand(),
 			demoWorkerCommand(),
 			manualCommand(),

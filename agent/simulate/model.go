@@ -1,0 +1,179 @@
+package simulate
+
+import (
+	"math"
+	"time"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/telemetry"
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/policy"
+)
+
+const never = time.Duration(math.MaxInt64)
+
+// A model is one app under one policy. Its times count from the trace's start.
+type model struct {
+	app     *config.App
+	opts    *Options
+	scaling policy.Config
+	origin  time.Time
+
+	now, windowEnd time.Duration
+	// counters are those of the open window.
+	counters wire.Counters
+	engine   policy.State
+
+	fleet   fleet
+	queue   []request
+	serving agenda
+
+	result    Result
+	latencies latencies
+}
+
+type request struct {
+	arrived, service time.Duration
+	// These are set once a worker has the request.
+	worker *worker
+	ends   time.Duration
+}
+
+func newModel(app *config.App, p Policy, opts *Options) *model {
+	m := &model{
+		app: app, opts: opts, scaling: p.Scaling, windowEnd: p.Scaling.Interval,
+		counters: wire.Counters{Latency: wire.Histogram{}},
+		result:   Result{Policy: p.Name, Configured: p.Configured},
+	}
+	m.scaling.Mode = policy.Auto
+	m.fleet.resize(max(m.scaling.Min, 1), 0, 0)
+	return m
+}
+
+// runUntil handles every event up to and including t. Events of one moment go in the order of the cases.
+func (m *model) runUntil(t time.Duration) {
+	for {
+		answer, timeout := m.serving.next(), never
+		if len(m.queue) > 0 {
+			timeout = m.queue[0].arrived + m.app.Queue.Timeout
+		}
+		next := min(answer, m.fleet.nextReady, timeout, m.windowEnd)
+		if next > t || next == never {
+			return
+		}
+		m.advance(next)
+		switch next {
+		case answer:
+			m.answer(m.serving.pop())
+		case m.fleet.nextReady:
+			m.fleet.admit(m.now)
+		case timeout:
+			m.reject(m.queue[0])
+			m.queue = m.queue[1:]
+		case m.windowEnd:
+			m.closeWindow()
+		}
+		for len(m.queue) > 0 && m.serve(m.queue[0]) {
+			m.queue = m.queue[1:]
+		}
+	}
+}
+
+// advance brings the integrals up to t, in whole microseconds as the proxy does.
+func (m *model) advance(t time.Duration) {
+	elapsed := uint64(t.Microseconds() - m.now.Microseconds())
+	m.counters.Uptime += t - m.now
+	m.counters.InFlightMicros += elapsed * uint64(len(m.queue)+len(m.serving))
+	m.counters.QueuedMicros += elapsed * uint64(len(m.queue))
+	m.now = t
+}
+
+func (m *model) arrive(r request) {
+	m.runUntil(r.arrived)
+	m.advance(r.arrived)
+	m.counters.Requests++
+	m.result.Requests++
+	switch {
+	case len(m.queue) == 0 && m.serve(r):
+	case len(m.queue) < m.app.Queue.Size:
+		m.queue = append(m.queue, r)
+	default:
+		m.reject(r)
+	}
+}
+
+// serve reports whether a worker had room.
+func (m *model) serve(r request) bool {
+	if r.worker = m.fleet.take(m.opts.Concurrency); r.worker == nil {
+		return false
+	}
+	r.ends = m.now + r.service
+	m.serving.push(r)
+	return true
+}
+
+func (m *model) answer(r request) {
+	m.fleet.release(r.worker, m.now)
+	m.counters.Served++
+	m.counters.ServiceMicros += uint64(r.service.Microseconds())
+	latency := m.count(r)
+	m.latencies.add(latency)
+	if latency > m.opts.SLO {
+		m.result.Late++
+	}
+}
+
+func (m *model) reject(r request) {
+	m.count(r)
+	m.counters.Rejected++
+	m.counters.Errors++
+	m.result.Failed++
+	m.result.Late++
+}
+
+func (m *model) count(r request) (latency time.Duration) {
+	latency = m.now - r.arrived
+	m.counters.Answers++
+	m.counters.Latency[wire.Bucket(latency)]++
+	return latency
+}
+
+func (m *model) closeWindow() {
+	m.decide(telemetry.Snapshot(m.counters))
+	clear(m.counters.Latency)
+	m.counters = wire.Counters{Latency: m.counters.Latency}
+	m.windowEnd += m.scaling.Interval
+}
+
+func (m *model) decide(s policy.Snapshot) {
+	s.Time, s.App = m.origin.Add(m.now), m.app.ID()
+	s.Ready, s.Target = m.fleet.count(ready), m.fleet.target
+	var decisions []policy.Decision
+	m.engine, decisions = policy.Decide(m.scaling, m.engine, s)
+	for _, d := range decisions {
+		switch {
+		case d.Changes():
+			m.result.Changes++
+			m.fleet.resize(d.New, m.now, m.opts.BootTime)
+		case d.Event == policy.Failed && m.result.Failure == "":
+			m.result.Failure = "At " + m.now.String() + ": " + d.Reason
+		}
+	}
+}
+
+// finish measures the workers up to the trace's end, then lets the last requests run out with no more decisions.
+func (m *model) finish(length time.Duration) Result {
+	m.runUntil(length)
+	m.fleet.account(length)
+	r := &m.result
+	r.Workers, r.PeakWorkers = m.fleet.history.over(length), m.fleet.peak
+	r.MeanWorkers = round(r.Workers.Means(1)[0])
+
+	m.windowEnd = never
+	m.runUntil(never)
+	r.LatePct = round(100 * float64(r.Late) / float64(max(r.Requests, 1)))
+	r.P99Ms = round(float64(m.latencies.p99()) / float64(time.Millisecond))
+	return *r
+}
+
+func round(x float64) float64 { return math.Round(x*1e6) / 1e6 }

@@ -1,0 +1,146 @@
+// Package simulate runs the scaling engine in a closed loop against a model of
+// an app's queue and workers. The same input always gives the same report.
+package simulate
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/simulate/internal/trace"
+	"github.com/scalws/scalws/policy"
+)
+
+// Options are what the configuration does not say. None may be negative.
+type Options struct {
+	// ServiceTime is how long a request occupies a worker. Zero takes it from an export.
+	ServiceTime time.Duration
+	BootTime    time.Duration
+	// SLO is the longest answer that is not late.
+	SLO time.Duration
+	// Concurrency is how many requests a worker serves at once. Zero takes it from the app.
+	Concurrency int
+	// Skip is left out at the trace's start. Length, unless zero, is the most that is used after it.
+	Skip, Length time.Duration
+	// Scale, unless zero, multiplies the requests.
+	Scale float64
+	// Warn, if set, gets what is doubtful in the trace.
+	Warn func(string)
+	// Progress, if set, is called often with how far the simulation has come.
+	Progress func(simulated time.Duration, requests int64)
+}
+
+// A Result is how one policy did.
+type Result struct {
+	Policy string `json:"policy"`
+	// Configured marks the app's own scaling section.
+	Configured bool  `json:"configured"`
+	Requests   int64 `json:"requests"`
+	// Late requests took longer than the SLO, or are among the Failed, which the queue refused.
+	Late    int64   `json:"late"`
+	Failed  int64   `json:"failed"`
+	LatePct float64 `json:"late_pct"`
+	// P99Ms is over the requests that a worker answered.
+	P99Ms float64 `json:"p99_ms"`
+	// Workers count from their start until they have drained.
+	MeanWorkers float64 `json:"mean_workers"`
+	PeakWorkers int     `json:"peak_workers"`
+	// Changes counts those of the target, rollbacks included.
+	Changes int `json:"changes"`
+	// Failure is the first of a custom policy.
+	Failure string  `json:"failure,omitempty"`
+	Workers *Series `json:"-"`
+}
+
+// A Report is one trace under each of the policies.
+type Report struct {
+	Length time.Duration
+	// Concurrency is the one that the model used.
+	Concurrency int
+	// Load is in requests a second.
+	Load    *Series
+	Results []Result
+	// Notes say what was assumed, and where the model departs from the configuration.
+	Notes []string
+}
+
+// Run simulates app under each policy, in one pass over input, which messages
+// call name: a seconds,requests CSV, an access log or an export.
+func Run(app *config.App, policies []Policy, name string, input io.Reader, opts Options) (*Report, error) {
+	if err := check(app, policies, opts); err != nil {
+		return nil, err
+	}
+	notes := assume(app, &opts)
+	f := newFeed(name, app.Workers.Scaling.Interval, &opts)
+	for _, p := range policies {
+		f.models = append(f.models, newModel(app, p, &opts))
+	}
+	reader := trace.Reader{Name: name, Interval: app.Workers.Scaling.Interval, Emit: f.take, Warn: opts.Warn}
+	if err := reader.Read(input); err != nil && !errors.Is(err, errEnough) {
+		return nil, err
+	}
+	if f.length <= 0 {
+		return nil, fmt.Errorf("%s lasts %v, so --skip %v leaves nothing; skip less", name, f.length+opts.Skip, opts.Skip)
+	}
+	f.runUntil(f.length)
+	report := &Report{Length: f.length, Concurrency: opts.Concurrency, Load: f.load.over(f.length), Notes: notes}
+	for _, m := range f.models {
+		report.Results = append(report.Results, m.finish(f.length))
+	}
+	return report, nil
+}
+
+func check(app *config.App, policies []Policy, opts Options) error {
+	switch {
+	case app.Runtime.Type == config.PHPFPM:
+		return errPHP(app)
+	case len(policies) == 0 || len(policies) > maxPolicies:
+		return fmt.Errorf("%d policies are named; compare 1 to %d at a time", len(policies), maxPolicies)
+	case opts.BootTime > app.Workers.StartTimeout:
+		return fmt.Errorf("a boot time of %v is over workers.start_timeout (%v), so no worker would start; change one of them", opts.BootTime, app.Workers.StartTimeout)
+	case opts.ServiceTime > app.ResponseTimeout:
+		return fmt.Errorf("a service time of %v is over response_timeout (%v), so every request would fail; change one of them", opts.ServiceTime, app.ResponseTimeout)
+	}
+	return nil
+}
+
+func errPHP(app *config.App) error {
+	return fmt.Errorf("%s is PHP-FPM, which sizes its own pool, so it has no policy to simulate; choose another app", app.ID())
+}
+
+// assume fills in opts, and returns what the user should know of it.
+func assume(app *config.App, opts *Options) []string {
+	notes := []string{}
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	scaling := app.Workers.Scaling
+	if app.Runtime.OneServer() {
+		note("%s is one server, which scalws does not scale; simulated as if runtime.process_pool were true and workers.autoscale auto.", app.ID())
+	} else if scaling.Mode != policy.Auto {
+		note("workers.autoscale is %s; simulated as if it were auto.", scaling.Mode)
+	}
+	if opts.Concurrency == 0 {
+		opts.Concurrency = app.Workers.MaxConcurrency
+	}
+	if opts.Concurrency == 0 {
+		opts.Concurrency = scaling.TargetConcurrency
+		note("workers.max_concurrency sets no cap; assumed that a worker serves %d at once (target_concurrency) and the rest wait. --concurrency N changes that.", opts.Concurrency)
+	}
+	if scaling.Min == 0 {
+		note("workers.min is 0; the model keeps one worker.")
+	}
+	if len(app.Routes) > 0 {
+		note("Routes are left out: every request goes to the default runtime.")
+	}
+	if opts.Scale == 0 {
+		opts.Scale = 1
+	}
+	if opts.Warn == nil {
+		opts.Warn = func(string) {}
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(time.Duration, int64) {}
+	}
+	return notes
+}
