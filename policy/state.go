@@ -43,6 +43,14 @@ type Comparison struct {
 	P95Ms      float64 `json:"p95_ms"`
 }
 
+// ForNewPolicy drops what the last policy's wishes and failures left behind.
+// Cooldowns, suppressions and a pending comparison concern the app, and stay.
+func (st State) ForNewPolicy() State {
+	st.resetRuleStreaks()
+	st.Failing = false
+	return st
+}
+
 func (c Comparison) open() bool { return c.Old != c.New }
 
 func (c Comparison) rule() rule { return ruleFor(c.New - c.Old) }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/custom"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -86,6 +87,9 @@ func (a *App) commit(c *Change, optimizer config.Optimizer, by string) error {
 	}
 	a.running, a.front.retiring = true, false
 	a.intent.Generation = c.generation
+	if wasRunning && !custom.Same(before.Workers.Scaling.Policy, c.cfg.Workers.Scaling.Policy) {
+		a.intent.Engine = a.intent.Engine.ForNewPolicy()
+	}
 	deploys := a.deploy(c.release, by)
 	a.keepInBounds(by)
 	a.save()

@@ -5,6 +5,7 @@ package custom
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,20 @@ var errTooSlow = fmt.Errorf("it gave no answer within %v", timeLimit)
 // Guard turns a panic, or a call that does not return, into an error.
 func Guard(name string, p policy.Policy) policy.Policy {
 	return &guarded{name: name, inner: p, rules: p.DefaultRules()}
+}
+
+// Same reports whether two policies, custom or not, were made of the same settings and text.
+func Same(a, b policy.Policy) bool { return reflect.DeepEqual(essence(a), essence(b)) }
+
+func essence(p policy.Policy) any {
+	g, ok := p.(*guarded)
+	if !ok {
+		return p
+	}
+	if s, ok := g.inner.(scripted); ok {
+		return [...]string{s.name, s.text, s.params.String()}
+	}
+	return g.inner
 }
 
 type guarded struct {

@@ -17,6 +17,7 @@ import (
 // A Script is a compiled Starlark file. Its globals are frozen, so it keeps no state between calls.
 type Script struct {
 	evaluate *starlark.Function
+	text     string
 }
 
 // An Error is a fault at a line of a script, or with line 0 in all of it.
@@ -50,7 +51,7 @@ func Compile(path, text string) (*Script, *Error) {
 	if evaluate.NumParams() != 2 {
 		return nil, &Error{path, int(evaluate.Position().Line), "evaluate takes two arguments; write def evaluate(s, params):"}
 	}
-	return &Script{evaluate}, nil
+	return &Script{evaluate, text}, nil
 }
 
 func execute(path, text string) (starlark.StringDict, error) {
