@@ -5,35 +5,24 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"reflect"
-	"slices"
-	"strings"
-	"time"
+	"regexp"
 
 	"github.com/scalws/scalws/policy"
 )
 
-// maxFigure is far above any real count or time, and keeps the engine's
-// arithmetic exact.
-const maxFigure = 1e12
-
 const exampleTime = `"2026-01-02T15:04:05Z"`
 
-// fieldIndex finds a field of policy.Snapshot by its JSON name, so that a new
-// field is checked here without being listed.
-var fieldIndex = func() map[string]int {
-	index := make(map[string]int)
-	for field := range reflect.TypeFor[policy.Snapshot]().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		index[name] = field.Index[0]
-	}
-	return index
-}()
+// A record is one line: a snapshot and, in an export, perhaps the state before it.
+type record struct {
+	policy.Snapshot
+	Engine *policy.State `json:"engine"`
+}
+
+var recordFields = fieldsOf(reflect.TypeFor[record]())
 
 // parse decodes field by field, so that an error can show the name and value.
-func parse(line []byte) (s policy.Snapshot, unknown []string, err error) {
+func parse(line []byte) (s record, unknown []string, err error) {
 	if bytes.IndexByte(line, 0) >= 0 {
 		return s, nil, errors.New("the text is UTF-16 or binary; save it as UTF-8")
 	}
@@ -42,51 +31,24 @@ func parse(line []byte) (s policy.Snapshot, unknown []string, err error) {
 	}
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(line, &fields); err != nil {
-		return s, nil, fmt.Errorf("bad JSON: %w; put one snapshot on each line", err)
+		return s, nil, fmt.Errorf("bad JSON: %w; %s", err, syntaxAdvice(line))
 	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		index, known := fieldIndex[strings.ToLower(name)]
-		if !known {
-			unknown = append(unknown, name)
-		} else if want := set(reflect.ValueOf(&s).Elem().Field(index).Addr().Interface(), fields[name]); want != "" {
-			return s, nil, fmt.Errorf("%s is %.40s; give %s", name, fields[name], want)
-		}
+	if unknown, err = fill(&s, recordFields, fields); err != nil {
+		return s, nil, err
 	}
-	return s, unknown, check(s)
+	return s, unknown, check(s.Snapshot)
 }
 
-// set stores raw in field, or says what the field takes.
-func set(field any, raw json.RawMessage) (want string) {
-	switch field := field.(type) {
-	case *int:
-		// Spreadsheets and data frames write 3 as 3.0.
-		n, ok := figure(raw)
-		if !ok || n != math.Trunc(n) {
-			return "a whole number from 0 to 10^12"
-		}
-		*field = int(n)
-		return ""
-	case *float64, **float64:
-		want = "a number from 0 to 10^12"
-		if _, ok := figure(raw); !ok {
-			return want
-		}
-	case *time.Time:
-		want = "an RFC 3339 time, such as " + exampleTime
-	case *bool:
-		want = "true or false"
-	default:
-		want = "a string"
-	}
-	if json.Unmarshal(raw, field) != nil {
-		return want
-	}
-	return ""
-}
+var notANumber = regexp.MustCompile(`: *-?(NaN|Infinity)`)
 
-func figure(raw json.RawMessage) (n float64, ok bool) {
-	err := json.Unmarshal(raw, &n)
-	return n, err == nil && n >= 0 && n <= maxFigure
+func syntaxAdvice(line []byte) string {
+	switch {
+	case notANumber.Match(line):
+		return "JSON has no NaN or Infinity, so write null"
+	case bytes.Contains(line, []byte("}\r{")):
+		return "end each line with LF or CRLF, not CR alone"
+	}
+	return "put one snapshot on each line"
 }
 
 func check(s policy.Snapshot) error {

@@ -45,6 +45,7 @@ type replayer struct {
 // Run reads one JSON snapshot a line from r, which errors call name, and
 // returns how many it read. Each app has an engine state of its own. The loop
 // is open: ready and target come from the lines, whatever was decided.
+// A line's "engine" replaces the state before that line.
 func Run(cfg *config.Config, name string, r io.Reader, out Output) (snapshots int, err error) {
 	p := &replayer{cfg: cfg, out: out, name: name, tracks: map[string]*track{}, warned: map[string]bool{}}
 	lines := bufio.NewScanner(r)
@@ -67,18 +68,25 @@ func Run(cfg *config.Config, name string, r io.Reader, out Output) (snapshots in
 }
 
 func (p *replayer) step(text []byte) error {
-	s, unknown, err := parse(text)
+	r, unknown, err := parse(text)
 	if err != nil {
 		return p.at(err)
 	}
 	for _, field := range unknown {
 		p.warn(field, fmt.Sprintf("%.40q is not a field of a snapshot, and is ignored", field))
 	}
+	s := r.Snapshot
 	t, err := p.track(s.App)
 	if err != nil {
 		return p.at(err)
 	}
-	s.App = t.app.ID()
+	s.App, s.Time = t.app.ID(), s.Time.UTC()
+	if r.Engine != nil {
+		if !s.Time.After(t.last) {
+			p.warn("rewind", fmt.Sprintf(`the time of %s goes back, and "engine" restarts it there; if exports overlap, decisions repeat`, s.App))
+		}
+		t.state, t.last = *r.Engine, r.Engine.Time
+	}
 	if s.Time.After(t.last) {
 		t.last = s.Time
 	} else {

@@ -1,7 +1,9 @@
 package replay
 
 import (
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -51,6 +53,18 @@ func TestDecisions(t *testing.T) {
 			busy(10, shop) + busy(10, blog) + busy(20, fullShop) + busy(20, blog) + busy(30, shop) + busy(30, blog),
 			"shop blog", []string{grown, "2 00:30 acme/blog recommended 1>2"},
 		},
+		"the state comes with the first line": {
+			busy(30, `,"engine":{"time":"2026-01-01T00:00:20Z","scale_up":{"streak":2}}`), "shop", []string{grown},
+		},
+		"as a data frame writes it": {
+			strings.Replace(busy(30, `,"engine":{"time":"2026-01-01 01:00:20+01","scale_up":{"streak":2.0}}`), "T00:00:30Z", " 05:30:30.000+0530", 1),
+			"shop", []string{grown},
+		},
+		"a reset ends a streak": {busy(10, "") + busy(20, `,"engine":{}`) + busy(30, `,"engine":null`), "shop", nil},
+		"the clock was set back": {
+			busy(50, "") + busy(10, `,"engine":{}`) + busy(20, "") + busy(30, ""), "shop",
+			[]string{`in:2: the time of acme/shop goes back, and "engine" restarts it there; if exports overlap, decisions repeat`, grown},
+		},
 		"an unknown field": {
 			strings.ReplaceAll(clean, "in_flight", "inflight"),
 			"shop", []string{`in:1: "inflight" is not a field of a snapshot, and is ignored`},
@@ -81,6 +95,10 @@ func TestBadLineIsNamed(t *testing.T) {
 		{busy(20, `,"rejected":1.5`), "rejected is 1.5; give a whole number"},
 		{busy(20, `,"rejected":"3"`), `rejected is "3"`},
 		{busy(20, `,"error_ratio":20`), "error_ratio is 20; give a ratio"},
+		{busy(20, `,"engine":3`), "engine is 3; give it as scalwsctl export prints it"},
+		{busy(20, `,"engine":{"scale_up":{"streak":"2"}}`), `engine.scale_up.streak is "2"; give a whole number`},
+		{busy(20, `,"p95_ms": NaN`), "bad JSON: invalid character 'N' looking for beginning of value; JSON has no NaN"},
+		{`{"time":"2026-01-01 00:00:20"}`, `time is "2026-01-01 00:00:20"; give an RFC 3339 time`},
 		{busy(20, `,"app":"wiki"`), `no app "wiki"`},
 		{busy(20, ""), `"app" is missing, and the configuration has 2 apps`},
 		{strings.Repeat("x", 2*maxLineBytes), "the line exceeds 64 KiB"},
@@ -88,6 +106,23 @@ func TestBadLineIsNamed(t *testing.T) {
 		_, err := run(t, busy(10, `,"app":"shop"`)+"\n"+c.line, "shop", "blog")
 		if err == nil || !strings.HasPrefix(err.Error(), "in:3: "+c.want) {
 			t.Errorf("%.60q: error %v, want in:3: %s", c.line, err, c.want)
+		}
+	}
+}
+
+func TestAnEmbeddedStructIsMadeOnlyForItsFields(t *testing.T) {
+	type Pool struct {
+		Idle int `json:"idle"`
+	}
+	type outer struct {
+		Ready int `json:"ready"`
+		*Pool
+	}
+	for idle, want := range map[string]outer{"2.0": {1, &Pool{2}}, "0": {1, &Pool{}}, "null": {1, nil}} {
+		var got outer
+		unknown, err := fill(&got, fieldsOf(reflect.TypeOf(got)), map[string]json.RawMessage{"ready": []byte("1"), "idle": []byte(idle)})
+		if err != nil || unknown != nil || !cmp.Equal(got, want) {
+			t.Errorf("idle %s: got %+v, unknown %q, error %v", idle, got, unknown, err)
 		}
 	}
 }

@@ -24,6 +24,7 @@ its decisions. "-" reads standard input. Needs no agent, nor the apps' files.
 
 Each line needs "time", and "app" unless the configuration has only one.
 "ready" and "target" come from the lines; an absent field is zero or null.
+"engine", which 'scalwsctl export' adds, sets streaks and cooldowns as they were.
 A line may be 64 KiB long. With --json, each decision is one line.`,
 		Examples: []cli.Example{
 			{Purpose: "Try other settings on recorded load.", Line: "scalwsctl replay --config new.yaml monday.jsonl"},
@@ -71,6 +72,9 @@ func printReplay(env *cli.Env, cfg *config.Config, name string, input io.Reader,
 			return env.Stdout.Err()
 		},
 	})
+	if err == nil && asJSON && snapshots == 0 {
+		warn(name + " has no snapshots")
+	}
 	if err == nil && !asJSON {
 		env.Stdout.Linef("%s from %s.", report.Count(decisions, "decision"), report.Count(snapshots, "snapshot"))
 	}

@@ -141,6 +141,9 @@ func (a *archive) close(on *shelf) {
 func (a *archive) compressNext() error {
 	seg := a.closed[0]
 	a.closed = a.closed[1:]
+	if seg.bytes == 0 { // removed meanwhile, and its name may be in use again
+		return nil
+	}
 	bytes, err := seg.compress()
 	if err == nil {
 		a.resize(seg, bytes)
