@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/spf13/pflag"
 
@@ -34,7 +35,8 @@ type verdict struct {
 
 func setupCheck(flags *pflag.FlagSet) cli.Run {
 	path := configFlag(flags)
-	offline := flags.Bool("offline", false, "do not look for the apps' directories and programs")
+	// On another system, the file can only be meant for another host.
+	offline := flags.Bool("offline", runtime.GOOS != "linux", "do not look for the apps' directories and programs")
 	asJSON := jsonFlag(flags)
 	return func(_ context.Context, env *cli.Env, _ []string) error {
 		load := config.Load

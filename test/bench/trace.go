@@ -81,7 +81,7 @@ func readTrace(r io.Reader) (trace, error) {
 	var origin time.Duration
 	for {
 		row, err := rows.Read()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return trace{}, err
