@@ -18,6 +18,9 @@ const widthSample = 1000
 // grouped is a number that is a thousand times larger where the comma is the decimal mark.
 var grouped = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
 
+// errorCell is a spreadsheet's, such as #N/A or #DIV/0!, and must not pass for a comment.
+var errorCell = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?])$`)
+
 // A table is a CSV of seconds and requests.
 type table struct {
 	*Reader
@@ -76,7 +79,7 @@ func (t *table) split(line string) []string {
 func (t *table) take(line []byte) error {
 	cells := t.split(string(line))
 	switch {
-	case len(cells) == 0 || line[0] == '#':
+	case len(cells) == 0 || line[0] == '#' && !errorCell.MatchString(cells[0]):
 		return nil
 	case len(cells) <= max(t.seconds, t.requests):
 		return t.fault("%.60q lacks seconds or requests; complete the row, or remove it", line)
@@ -93,7 +96,8 @@ func (t *table) take(line []byte) error {
 	if !ok || requests != math.Trunc(requests) {
 		return t.fault("requests is %.40q; give a whole number from 0 to 10^12, written as in 1234", cells[t.requests])
 	}
-	b := Bucket{Start: time.UnixMicro(int64(math.Round(seconds * 1e6))), Requests: int64(requests), Line: t.line}
+	whole, fraction := math.Modf(seconds)
+	b := Bucket{Start: time.Unix(int64(whole), int64(math.Round(fraction*1e6))*1e3), Requests: int64(requests), Line: t.line}
 	if t.previous.Line > 0 && !b.Start.After(t.previous.Start) {
 		return t.fault("seconds is %.40s, which is not after line %d; sort the rows, and keep one for each bucket", cells[t.seconds], t.previous.Line)
 	}

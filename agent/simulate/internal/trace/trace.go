@@ -122,7 +122,7 @@ func scanLines(data []byte, atEOF bool) (int, []byte, error) {
 	if n == 0 && len(data) > 0 {
 		line = data[:len(data)-1] // A last CR may be half of a CRLF.
 	}
-	if i := bytes.IndexByte(line, '\r'); i >= 0 && i+2 != n {
+	if i := bytes.IndexByte(line, '\r'); i >= 0 {
 		return i + 1, line[:i], nil
 	}
 	if n == 0 {
