@@ -68,7 +68,7 @@ func (f *feed) take(b trace.Bucket) error {
 
 // spread makes the bucket's requests arrive at random, those between 0 and f.length.
 func (f *feed) spread(b trace.Bucket, start time.Duration) error {
-	if longest := min(maxLength, f.interval*min(maxWindows, maxLength/f.interval+1)); f.length > longest {
+	if longest := min(f.interval, maxLength/maxWindows) * maxWindows; f.length > longest {
 		return fmt.Errorf("the trace runs past %d days, the most at an interval of %v; mend this line's time, or take a part with --seconds", longest/day, f.interval)
 	}
 	from := max(start, 0)

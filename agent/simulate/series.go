@@ -26,7 +26,7 @@ func (s *Series) add(from, to time.Duration, value float64) {
 	}
 	for from < to {
 		bin := from / s.width
-		end := min((bin+1)*s.width, to)
+		end := min(from.Truncate(s.width)+s.width, to)
 		s.sums[bin] += value * (end - from).Seconds()
 		from = end
 	}
