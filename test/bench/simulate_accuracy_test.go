@@ -30,6 +30,9 @@ func TestSimulationAccuracy(t *testing.T) {
 				t.Logf("measured:  service time %s, boot time %s (mean of %d)", times.service(), times.boot(), times.boots)
 				f, _ := simulate(b, b.WriteFile("trace.csv", tr.csv()), live.requests, times.service(), times.boot())
 				t.Logf("simulated: %s", f)
+				// The simulator spreads a bucket in its own way. This tells that luck from a fault of the model.
+				same, _ := simulate(b, b.WriteFile("arrivals.csv", tr.pinned(arrivalSeed).csv()), live.requests, times.service(), times.boot())
+				t.Logf("simulated on the live run's very arrivals: %s", same)
 				workers, late := 100*(f.MeanWorkers/live.copies.mean-1), f.LatePct-live.latePct
 				goal(t, math.Abs(workers) <= 15, "mean workers differ by %+.1f %% (goal: within 15)", workers)
 				goal(t, math.Abs(late) <= 5, "late shares differ by %+.1f points (goal: within 5)", late)

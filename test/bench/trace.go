@@ -165,3 +165,23 @@ func (tr trace) csv() string {
 	}
 	return text.String()
 }
+
+// pinned is the trace in buckets of a millisecond, which leave no room for another spread than this seed's.
+func (tr trace) pinned(seed uint64) trace {
+	fine := trace{width: time.Millisecond, length: tr.length}
+	add := func(start time.Duration, requests int) {
+		if n := len(fine.buckets); n > 0 && fine.buckets[n-1].start >= start {
+			fine.buckets[n-1].requests += requests
+		} else {
+			fine.buckets = append(fine.buckets, bucket{start, requests})
+		}
+	}
+	// The empty buckets tell a reader the width and the length.
+	add(0, 0)
+	add(fine.width, 0)
+	for _, moment := range tr.schedule(seed) {
+		add(moment.Truncate(fine.width), 1)
+	}
+	add(fine.length-fine.width, 0)
+	return fine
+}
