@@ -2,6 +2,7 @@ package admin
 
 import (
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
@@ -20,7 +21,7 @@ func TestOperatorsTokenOpensItsOwnTenantsAlone(t *testing.T) {
 	}
 	expect := func(token, route string, status int, want string) {
 		t.Helper()
-		request, answer := httptest.NewRequest("POST", "http://localhost"+route, nil), httptest.NewRecorder()
+		request, answer := httptest.NewRequest(http.MethodPost, "http://localhost"+route, nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+token)
 		request.Header.Set(sudoHeader, "nobody")
 		newHandler(fake{}, server.keys).ServeHTTP(answer, request)
