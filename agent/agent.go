@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Options struct {
 	// User chooses the caller's own systemd over the system's.
 	User    bool
 	Version string
+	// ProxyPath is where scalws-proxy is. Left empty, it is beside the running program.
+	ProxyPath string
 	// Reload makes the agent reload its configuration on each signal.
 	Reload <-chan os.Signal
 }
@@ -54,8 +57,7 @@ type agent struct {
 	apps        map[string]*app.App
 }
 
-// Run runs an agent until ctx ends, and leaves the apps running. It expects
-// scalws-proxy beside the running program.
+// Run runs an agent until ctx ends, and leaves the apps running.
 func Run(ctx context.Context, options Options) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -98,6 +100,9 @@ func openHost(options Options) (*host.Host, error) {
 	}
 	layout, err := host.NewLayout(options.User)
 	if err != nil {
+		return nil, err
+	}
+	if layout.Proxy, err = filepath.Abs(cmp.Or(options.ProxyPath, layout.Proxy)); err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(layout.Proxy); err != nil {

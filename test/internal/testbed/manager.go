@@ -30,6 +30,9 @@ func (b *Bed) FilesNamed(glob string) (paths []string) {
 	b.t.Helper()
 	for _, dir := range []string{b.UnitDir(), b.runtimeDir(), b.StateDir} {
 		b.Must(filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			if path == filepath.Join(b.StateDir, "recordings") {
+				return fs.SkipDir // they outlive their app
+			}
 			matched, err := filepath.Match(glob, filepath.Base(path))
 			if matched {
 				paths = append(paths, path)
