@@ -52,3 +52,12 @@ func readMemory(dir string) (m Memory, err error) {
 	err = readKeys(dir, "memory.events", key{"oom_kill", &m.OOMKills})
 	return m, err
 }
+
+// CurrentBytes is the cheap part of ReadMemory.
+func CurrentBytes(dir string) (uint64, error) {
+	bytes, err := fscommon.GetCgroupParamUint(dir, "memory.current")
+	if err != nil {
+		return 0, diagnose(dir, "memory", err)
+	}
+	return bytes, nil
+}

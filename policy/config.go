@@ -35,8 +35,10 @@ const (
 type Config struct {
 	Mode     Mode
 	Min, Max int
+	// Pool makes the policy move a session pool's ceiling, not an app's target.
+	Pool bool
 	// TargetConcurrency is the requests in flight that make one worker fully
-	// utilised. It must be positive.
+	// utilised. It must be positive for an app.
 	TargetConcurrency int
 	// Interval is the length of a window. It must be positive.
 	Interval time.Duration

@@ -33,13 +33,18 @@ type window struct {
 	st        State
 	s         Snapshot
 	decisions []Decision
+	the       *terms
 }
 
 func newWindow(cfg Config, st State, s Snapshot) window {
 	// UTC also drops the monotonic reading, which a saved state or a replay
 	// would not have.
 	s.Time = s.Time.UTC()
-	return window{cfg: cfg, st: st, s: s}
+	if cfg.Pool {
+		return window{cfg: cfg, st: st, s: s.asPool(), the: &poolTerms}
+	}
+	s.Pool = nil
+	return window{cfg: cfg, st: st, s: s, the: &appTerms}
 }
 
 func (w *window) suspended() bool { return w.cfg.Mode == Off || w.s.Paused }
@@ -92,7 +97,7 @@ func (w *window) wish() int {
 }
 
 func (w *window) evaluate(wantReason bool) (Wish, error) {
-	wish, err := w.cfg.Policy.Evaluate(Input{
+	in := Input{
 		Snapshot:          w.s,
 		Load:              w.s.Utilisation(w.cfg.TargetConcurrency),
 		Demand:            w.s.InFlight / float64(max(w.cfg.TargetConcurrency, 1)),
@@ -101,7 +106,11 @@ func (w *window) evaluate(wantReason bool) (Wish, error) {
 		Max:               w.cfg.Max,
 		TargetConcurrency: w.cfg.TargetConcurrency,
 		WantReason:        wantReason,
-	})
+	}
+	if pool := w.s.Pool; pool != nil {
+		in.Load, in.Demand = pool.Fill(), float64(pool.Active)
+	}
+	wish, err := w.cfg.Policy.Evaluate(in)
 	if wantReason && wish.Reason == "" {
 		wish.Reason = fmt.Sprintf("policy %s wishes for a change of %+d", w.cfg.Policy.Name(), wish.By)
 	}
@@ -119,7 +128,7 @@ func (w *window) bounded(by int) int {
 
 func (w *window) fire(r rule, target int) {
 	if w.st.Pending.open() {
-		w.conclude("the target changed again first")
+		w.conclude("the " + w.the.size + " changed again first")
 	}
 	event, reason := Recommended, w.streakReason(r)
 	if w.cfg.Mode == Auto {
@@ -144,5 +153,5 @@ func (w *window) streakReason(r rule) string {
 }
 
 func (w *window) failureReason(err error) string {
-	return sentence(fmt.Sprintf("policy %s failed, so the target stays at %d: %v", w.cfg.Policy.Name(), w.s.Target, err))
+	return sentence(fmt.Sprintf("policy %s failed, so the %s stays at %d: %v", w.cfg.Policy.Name(), w.the.size, w.s.Target, err))
 }

@@ -20,7 +20,7 @@ func Explain(cfg Config, st State, last Snapshot) []string {
 	if cfg.Mode != Auto && cfg.NotApplied != "" {
 		lines = append(lines, "Changes are only recommended. "+cfg.NotApplied)
 	} else if cfg.Mode != Auto {
-		lines = append(lines, "Changes are only recommended; workers.autoscale: auto applies them.")
+		lines = append(lines, "Changes are only recommended; "+w.the.mode+": auto applies them.")
 	}
 	return lines
 }
@@ -28,9 +28,9 @@ func Explain(cfg Config, st State, last Snapshot) []string {
 func (w *window) whyNoRules() string {
 	switch {
 	case w.cfg.Mode == Off:
-		return "No decisions are made, because workers.autoscale is off."
+		return "No decisions are made, because " + w.the.mode + " is off."
 	case w.s.Paused:
-		return "No decisions are made while the app is paused; resume it to go on."
+		return "No decisions are made while the " + w.the.subject + " is paused; resume it to go on."
 	case w.cfg.Policy == nil:
 		return "No policy moves this target; the app gets advisories only."
 	case w.s.Time.IsZero():
@@ -50,13 +50,13 @@ func (w *window) explainWish() []string {
 	}
 	lines := []string{sentence(wish.Reason)}
 	if to := w.st.ChangedTo; to != 0 && to != w.s.Target {
-		lines = append(lines, fmt.Sprintf("The last window changed the target from %d to %d.", w.s.Target, to))
+		lines = append(lines, fmt.Sprintf("The last window changed the %s from %d to %d.", w.the.size, w.s.Target, to))
 		w.s.Target = to
 	}
 	if wish.By != 0 {
 		return append(lines, w.explainRule(wish.By)...)
 	}
-	lines = append(lines, fmt.Sprintf("The target stays at %d while that lasts.", w.s.Target))
+	lines = append(lines, fmt.Sprintf("The %s stays at %d while that lasts.", w.the.size, w.s.Target))
 	for _, r := range []rule{scaleUp, scaleDown} {
 		lines = append(lines, w.describeAll(w.closedGates(r)&gateSuppression, r)...)
 	}
@@ -78,8 +78,8 @@ func (w *window) explainRule(by int) []string {
 	if w.cfg.Mode == Auto {
 		verb = "sets"
 	}
-	return append(lines, fmt.Sprintf("If this load lasts, %s %s a target of %d %s.",
-		r, verb, w.bounded(by), w.after(w.untilOpen(r))))
+	return append(lines, fmt.Sprintf("If this load lasts, %s %s a %s of %d %s.",
+		r, verb, w.the.size, w.bounded(by), w.after(w.untilOpen(r))))
 }
 
 func (w *window) describeAll(closed gates, r rule) []string {

@@ -101,14 +101,17 @@ func (w *window) describe(g gates, r rule) string {
 		return fmt.Sprintf("After a rollback, %s is suppressed; that ends %s. %s",
 			r, w.after(w.suppressionLeft(r)), rollbackHint(r))
 	case gateMax:
-		return fmt.Sprintf("The target is %d and workers.max is %d; raise it to allow more.", w.s.Target, w.cfg.Max)
+		return fmt.Sprintf("The %s is %d and %s is %d; raise it to allow more.", w.the.size, w.s.Target, w.the.max, w.cfg.Max)
 	case gateMemory:
 		return w.describeMemory()
 	case gateMin:
+		if w.cfg.Pool && w.cfg.Min <= 1 {
+			return "The ceiling is 1, and goes no lower."
+		}
 		if w.cfg.Min < 1 {
 			return "Rules stop at 1 worker; only workers.idle_timeout takes the app to 0."
 		}
-		return fmt.Sprintf("The target is %d and workers.min is %d; lower it to allow fewer.", w.s.Target, w.cfg.Min)
+		return fmt.Sprintf("The %s is %d and %s is %d; lower it to allow fewer.", w.the.size, w.s.Target, w.the.min, w.cfg.Min)
 	default:
 		return fmt.Sprintf("Growth waits until all %s are ready; so far %d (workers.start_timeout bounds each start).",
 			count(w.s.Target, "worker"), w.s.Ready)

@@ -18,12 +18,12 @@ type Policy interface {
 type Input struct {
 	Snapshot Snapshot
 	// Load is the share of capacity in use, rounded to nine decimals: for an
-	// app, its utilisation.
+	// app, its utilisation; for a pool, its fill.
 	Load float64
 	// Demand is the size at which Load would be 1.
 	Demand float64
 	// Current is the size that a wish moves, between Min and Max: for an app,
-	// its target.
+	// its target; for a pool, its ceiling.
 	Current, Min, Max int
 	TargetConcurrency int
 	// WantReason is set when the wish's reason will be shown. Most windows
@@ -32,11 +32,19 @@ type Input struct {
 }
 
 func (in *Input) describeLoad() string {
+	if pool := in.Snapshot.Pool; pool != nil {
+		return fmt.Sprintf("fill %s (%d active under a ceiling of %d)", ratio(in.Load), pool.Active, pool.Ceiling)
+	}
 	return fmt.Sprintf("utilisation %s (%s in flight on %s, target_concurrency %d)",
 		ratio(in.Load), number(in.Snapshot.InFlight), count(in.Snapshot.Ready, "worker"), in.TargetConcurrency)
 }
 
-func (in *Input) describeSize(n int) string { return count(n, "worker") }
+func (in *Input) describeSize(n int) string {
+	if in.Snapshot.Pool != nil {
+		return fmt.Sprintf("a ceiling of %d", n)
+	}
+	return count(n, "worker")
+}
 
 // Wish is what a policy would like. The zero Wish holds.
 type Wish struct {

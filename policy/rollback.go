@@ -24,7 +24,7 @@ func (w *window) compare(gap bool) bool {
 	case gap:
 		w.conclude("there was a gap in the telemetry")
 	case w.s.Target != pending.New:
-		w.conclude(fmt.Sprintf("the target changed again first, to %d", w.s.Target))
+		w.conclude(fmt.Sprintf("the %s changed again first, to %d", w.the.size, w.s.Target))
 	case pending.Windows < comparedWindow:
 	case pending.Requests <= 0:
 		w.conclude("the window before it had no requests")
@@ -90,9 +90,9 @@ func (w *window) keptDespiteHarm(restored int) string {
 	case !w.cfg.Rules.rollsBack(c.rule()):
 		return "scaling.rollback is " + string(w.cfg.Rules.Rollback)
 	case w.cfg.Mode != Auto:
-		return "workers.autoscale is no longer auto"
+		return w.the.mode + " is no longer auto"
 	case restored == c.New || ruleFor(restored-c.New) == c.rule():
-		return "workers.min and workers.max leave no way back"
+		return w.the.min + " and " + w.the.max + " leave no way back"
 	}
 	return ""
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Snapshot is one app's telemetry over one window.
+// Snapshot is one app's or pool's telemetry over one window.
 type Snapshot struct {
 	// Time is the window's end. Cooldowns are compared exactly, so give the
 	// scheduled end, not a clock reading that may be a millisecond short.
@@ -47,6 +47,9 @@ type Snapshot struct {
 
 	// Paused makes the engine treat this window as it does in mode Off.
 	Paused bool `json:"paused,omitempty"`
+
+	// Pool is nil for an app.
+	*Pool
 }
 
 // Utilisation is in-flight requests over what the ready workers are meant to

@@ -109,7 +109,7 @@ func (p *player) set(arg string) {
 	key, value, _ := strings.Cut(arg, "=")
 	c := &p.cfg
 	scanned := map[string]any{
-		"mode": &c.Mode, "min": &c.Min, "max": &c.Max, "rollback": &c.Rules.Rollback, "memory": &c.Rules.Memory,
+		"pool": &c.Pool, "mode": &c.Mode, "min": &c.Min, "max": &c.Max, "rollback": &c.Rules.Rollback, "memory": &c.Rules.Memory,
 		"up_windows": &c.Rules.UpWindows, "down_windows": &c.Rules.DownWindows, "not_applied": &c.NotApplied,
 	}
 	var err error
@@ -147,6 +147,10 @@ func (p *player) windows(span string, fields []string) {
 		for _, d := range p.unmatched {
 			if d.Changes() {
 				p.next.Target, p.next.Ready = d.New, d.New
+				if p.cfg.Pool {
+					p.next.Pool = new(*p.next.Pool)
+					p.next.Ceiling = d.New
+				}
 			}
 		}
 	}

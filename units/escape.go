@@ -26,7 +26,7 @@ var (
 	accountPattern    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,253}\$?$`)
 	variablePattern   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	runtimeDirPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*(/[A-Za-z0-9_][A-Za-z0-9_.@-]*)*$`)
-	dollarPattern     = regexp.MustCompile(`\$(?:\{PORT\}|PORT\b)?`)
+	dollarPattern     = regexp.MustCompile(`\$(?:\{\w+\}|\w*)`)
 
 	globEscaper  = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 	valueEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
@@ -74,14 +74,16 @@ func endsBadly(s string) bool { return strings.HasSuffix(s, " ") || strings.HasS
 func escapeSpecifiers(s string) string { return strings.ReplaceAll(s, "%", "%%") }
 func escapeDollars(s string) string    { return strings.ReplaceAll(s, "$", "$$") }
 
-// escapeDollarsButPort leaves PORT as the only variable that systemd expands.
-func escapeDollarsButPort(s string) string {
-	return dollarPattern.ReplaceAllStringFunc(s, func(match string) string {
-		if match == "$" {
-			return "$$"
-		}
-		return "${PORT}"
-	})
+// expandOnly escapes all dollars but those of these variables, which systemd then expands.
+func expandOnly(names ...string) func(string) string {
+	return func(s string) string {
+		return dollarPattern.ReplaceAllStringFunc(s, func(match string) string {
+			if name := strings.Trim(match, "${}"); slices.Contains(names, name) {
+				return "${" + name + "}"
+			}
+			return "$" + match
+		})
+	}
 }
 
 // directoryValue is for WorkingDirectory=, which knows no quotes or escapes.

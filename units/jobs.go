@@ -3,6 +3,7 @@ package units
 import (
 	"context"
 	"fmt"
+	"path"
 	"syscall"
 	"time"
 
@@ -43,6 +44,9 @@ func (m *Manager) Restart(ctx context.Context, unit string) error {
 // Stop returns once the unit has stopped, and clears a failed state so that
 // systemd can forget it. An unknown unit is already stopped.
 func (m *Manager) Stop(ctx context.Context, unit string) error {
+	if path.Ext(unit) == ".service" {
+		_ = m.Thaw(ctx, unit) // systemd 257 refuses to stop a frozen unit. One that does not run cannot be thawed.
+	}
 	if err := m.run(ctx, unit, stopJob); err != nil && errorName(err) != errNoSuchUnit {
 		return wrap("stop", unit, err)
 	}

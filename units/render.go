@@ -2,7 +2,6 @@ package units
 
 import (
 	"fmt"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -10,8 +9,6 @@ import (
 )
 
 const (
-	maxCPUPercent = 1_000_000
-
 	// proxyStopMargin lets a proxy end its own drain before systemd kills it.
 	proxyStopMargin = 5 * time.Second
 )
@@ -29,41 +26,15 @@ type Slice struct {
 // Render returns the slice's unit file.
 func (s Slice) Render() (File, error) {
 	var b builder
-	b.check(checkName("tenant", s.Tenant), s.checkLimits())
+	b.check(checkName("tenant", s.Tenant))
 	b.section("Unit")
 	b.set("Description", "scalws tenant "+s.Tenant)
 	b.section("Slice")
 	b.set("MemoryAccounting", "yes")
 	b.set("CPUAccounting", "yes")
 	b.set("TasksAccounting", "yes")
-	if s.MemoryBytes > 0 {
-		b.set("MemoryMax", s.MemoryBytes)
-	}
-	if s.SwapBytes != nil {
-		b.set("MemorySwapMax", *s.SwapBytes)
-	}
-	if s.CPUPercent > 0 {
-		b.set("CPUQuota", fmt.Sprintf("%d%%", s.CPUPercent))
-	}
-	if s.Tasks > 0 {
-		b.set("TasksMax", s.Tasks)
-	}
+	Limits{s.MemoryBytes, s.SwapBytes, s.CPUPercent, s.Tasks}.render(&b)
 	return b.file(SliceName(s.Tenant))
-}
-
-// systemd ignores a limit that is out of range, leaving the tenant with none.
-func (s Slice) checkLimits() error {
-	switch {
-	case s.MemoryBytes > math.MaxInt64:
-		return fmt.Errorf("memory limit of %d bytes must be below 8E", s.MemoryBytes)
-	case s.SwapBytes != nil && *s.SwapBytes > math.MaxInt64:
-		return fmt.Errorf("swap limit of %d bytes must be below 8E", *s.SwapBytes)
-	case s.CPUPercent < 0 || s.CPUPercent > maxCPUPercent:
-		return fmt.Errorf("CPU limit %d%% must be from 0 to %d%%", s.CPUPercent, maxCPUPercent)
-	case s.Tasks < 0:
-		return fmt.Errorf("task limit %d must not be negative", s.Tasks)
-	}
-	return nil
 }
 
 // Slot is the template of a revision's slots.
@@ -92,20 +63,28 @@ type Slot struct {
 // Render returns the template's unit file.
 func (s Slot) Render() (File, error) {
 	var b builder
+	s.begin(&b, "slot")
+	b.set("ExecStart", b.checked(commandValue(s.Command, expandOnly("PORT"))))
+	b.set("Environment", "SCALWS_APP="+s.Tenant+"/"+s.App+" SCALWS_SLOT=%i")
+	s.renderPaths(&b)
+	b.set("Restart", "always")
+	b.set("RestartSec", "500ms")
+	return s.finish(&b)
+}
+
+// begin and finish write what slots and sessions have in common.
+func (s Slot) begin(b *builder, noun string) {
 	b.check(checkName("tenant", s.Tenant), checkName("app", s.App), checkRevision(s.Revision))
-	id := s.Tenant + "/" + s.App
 	b.section("Unit")
-	b.set("Description", "scalws slot %i of "+id)
+	b.set("Description", "scalws "+noun+" %i of "+s.Tenant+"/"+s.App)
 	b.set("StartLimitIntervalSec", 0)
 	b.section("Service")
 	b.set("Type", "exec")
 	b.set("Slice", SliceName(s.Tenant))
-	b.set("ExecStart", b.checked(commandValue(s.Command, escapeDollarsButPort)))
-	b.set("Environment", "SCALWS_APP="+id+" SCALWS_SLOT=%i")
-	s.renderPaths(&b)
-	b.set("SyslogIdentifier", id)
-	b.set("Restart", "always")
-	b.set("RestartSec", "500ms")
+}
+
+func (s Slot) finish(b *builder) (File, error) {
+	b.set("SyslogIdentifier", s.Tenant+"/"+s.App)
 	// A prefork server stops its own children, and replaces one that is killed.
 	b.set("KillMode", "mixed")
 	b.set("OOMPolicy", "continue")

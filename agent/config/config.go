@@ -57,7 +57,8 @@ type Tenant struct {
 	// Operators are the Unix users who may steer this tenant alone.
 	Operators []string
 	Limits    Limits
-	Apps      []*App // by name
+	Apps      []*App  // by name
+	Pools     []*Pool // by name
 }
 
 // Limits are zero where there is none.

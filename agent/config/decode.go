@@ -25,6 +25,7 @@ type scope struct {
 	*decoder
 	tenant              *Tenant
 	app                 *App
+	pool                *Pool
 	route               *Route
 	runtime             *Runtime
 	scaling             *scaling

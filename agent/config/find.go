@@ -15,6 +15,15 @@ func (c *Config) Apps() []*App {
 	return apps
 }
 
+// Pools returns every pool, by tenant and name.
+func (c *Config) Pools() []*Pool {
+	var pools []*Pool
+	for _, tenant := range c.Tenants {
+		pools = append(pools, tenant.Pools...)
+	}
+	return pools
+}
+
 // FindApp returns the app that MatchID picks for name.
 func (c *Config) FindApp(name string) (*App, error) {
 	apps := c.Apps()

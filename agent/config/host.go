@@ -112,6 +112,10 @@ func checkHost(d *decoder) {
 }
 
 func checkRuntime(r Runtime, report func(key string, err error)) {
+	configured := r
+	r.Directory, _ = r.SplitDirectory()
+	// What a pool's identities do not share cannot be checked before they exist.
+	shared := func(path string) bool { _, ok := configured.SharedFile(path); return ok }
 	haveDirectory := false
 	if r.Directory != "" {
 		err := checkDirectory(r.Directory)
@@ -138,11 +142,11 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 	if len(r.Command) == 0 {
 		return
 	}
-	if program := r.Command[0]; reachable(program) || !strings.Contains(program, "/") {
+	if program := r.Command[0]; reachable(program) && shared(program) || !strings.Contains(program, "/") {
 		_, err := FindProgram(r.Directory, program, r.Env)
 		report("command", err)
 	}
-	if script := nodeScript(r.Command); r.Type == Node && reachable(script) {
+	if script := NodeScript(r.Command); r.Type == Node && reachable(script) && shared(script) {
 		report("command", checkScript(under(r.Directory, script)))
 	}
 }
@@ -155,8 +159,8 @@ func checkScript(path string) error {
 	return nil
 }
 
-// nodeScript returns the script that a command hands to node, or "" if unsure.
-func nodeScript(command []string) string {
+// NodeScript returns the script that a command hands to node, or "" if unsure.
+func NodeScript(command []string) string {
 	if program := filepath.Base(command[0]); program != "node" && program != "nodejs" {
 		return ""
 	}

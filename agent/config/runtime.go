@@ -69,7 +69,8 @@ func (r Runtime) Path(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	return r.Directory + "/" + path
+	shared, _ := r.SplitDirectory()
+	return shared + "/" + path
 }
 
 // OneServer reports whether the runtime is a single slot that has workers of its own.

@@ -31,6 +31,7 @@ var runtimeSettings = section("runtime", "How to start a worker.",
 	variant{name: PHPFPM, keys: phpSettings},
 ).finished(func(s scope, v *visit) {
 	checkPythonSettings(s, v)
+	checkIdentity(s, v)
 	s.runtimes = append(s.runtimes, placedRuntime{s.runtime, v})
 })
 

@@ -9,6 +9,19 @@ import (
 
 var scalingSettings = scalingSection("threshold", thresholdType, trackingType, stepType, noneType)
 
+var autoscaleSetting = value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), "recommend", "Whether decisions are made, recorded or applied.",
+	func(s scope) *policy.Mode { return &s.scaling.into.Mode })
+
+func checkBounds(s scope, v *visit, low, high string) {
+	switch bounds := s.scaling.into; {
+	case v.bad[low] || v.bad[high] || bounds.Min <= bounds.Max:
+	case v.get(high) == nil:
+		s.faults.add(v.get(low).place, "%s: %s (%d) is above the default %s (%d); set %s to %d or more", v.path, low, bounds.Min, high, bounds.Max, high, bounds.Min)
+	default:
+		s.faults.add(v.get(low).place, "%s: %s (%d) is above %s (%d); lower %s or raise %s", v.path, low, bounds.Min, high, bounds.Max, low, high)
+	}
+}
+
 // scalingSection takes the built-in types. Any other name is that of a custom policy.
 func scalingSection(fallback string, types ...variant) *setting {
 	names := make([]string, len(types))
@@ -84,6 +97,9 @@ func buildPolicy(s scope, v *visit) {
 	}
 	into := s.scaling.into
 	into.Policy, into.Rules = p, p.DefaultRules()
+	if into.Pool {
+		into.Rules.Rollback = policy.RollbackOff
+	}
 	for _, override := range s.scaling.overrides {
 		override(&into.Rules)
 	}

@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"path"
 	"time"
-
-	"github.com/scalws/scalws/policy"
 )
 
 // schema is every setting. A row is a key, its kind, its default as a user would
@@ -47,18 +45,23 @@ var tenantSettings = section("tenants", "The owners of apps, by name.",
 		func(s scope) *string { return &s.tenant.User }),
 	value("operators", listOf(operatorName, 100), "", "The Unix users who may steer this tenant alone.",
 		func(s scope) *[]string { return &s.tenant.Operators }),
-	section("limits", "What all of the tenant's workers may use together.",
-		value("memory", orInfinity(memorySize), "infinity", "The most memory.",
-			func(s scope) *uint64 { return &s.tenant.Limits.MemoryBytes }),
-		value("swap", orInfinity(swapSize), "infinity", "The most swap; 0 forbids swapping.",
-			func(s scope) **uint64 { return &s.tenant.Limits.SwapBytes }),
-		value("cpu", orInfinity(cpuShare), "infinity", "The most CPU time; 100% is one core.",
-			func(s scope) *int { return &s.tenant.Limits.CPUPercent }),
-		value("tasks", orInfinity(integer(1, 4_194_304)), "infinity", "The most processes and threads.",
-			func(s scope) *int { return &s.tenant.Limits.Tasks }),
-	),
+	limitSettings("What all of the tenant's workers may use together.", func(s scope) *Limits { return &s.tenant.Limits }),
 	appSettings,
+	poolSettings,
 ).named(entries{noun: "tenant", longest: 24, begin: beginTenant})
+
+func limitSettings(help string, of func(scope) *Limits) *setting {
+	return section("limits", help,
+		value("memory", orInfinity(memorySize), "infinity", "The most memory.",
+			func(s scope) *uint64 { return &of(s).MemoryBytes }),
+		value("swap", orInfinity(swapSize), "infinity", "The most swap; 0 forbids swapping.",
+			func(s scope) **uint64 { return &of(s).SwapBytes }),
+		value("cpu", orInfinity(cpuShare), "infinity", "The most CPU time; 100% is one core.",
+			func(s scope) *int { return &of(s).CPUPercent }),
+		value("tasks", orInfinity(integer(1, 4_194_304)), "infinity", "The most processes and threads.",
+			func(s scope) *int { return &of(s).Tasks }),
+	)
+}
 
 var appSettings = section("apps", "The tenant's apps, by name.",
 	required("listen", listenAddress, "127.0.0.1:8080", "The address or Unix socket that takes requests.",
@@ -89,8 +92,7 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 		func(s scope) *int { return &s.app.Workers.Scaling.TargetConcurrency }),
 	value("max_concurrency", integer(0, 1_000_000), "0", "The most requests that one worker is given at once; 0 is no cap.",
 		func(s scope) *int { return &s.app.Workers.MaxConcurrency }),
-	value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), "recommend", "Whether decisions are made, recorded or applied.",
-		func(s scope) *policy.Mode { return &s.app.Workers.Scaling.Mode }),
+	autoscaleSetting,
 	scalingSettings,
 	value("affinity", oneOf("none", "cookie", "client-ip"), "none", "What keeps a client on one worker.",
 		func(s scope) *string { return &s.app.Workers.Affinity }),
@@ -107,7 +109,7 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 		func(s scope) *bool { return &s.app.Workers.KeepOnReload }),
 ).finished(func(s scope, v *visit) {
 	fitWorkers(s, v)
-	checkBounds(s, v)
+	checkBounds(s, v, "min", "max")
 })
 
 func beginTenant(s scope, name string, n *node, _ string) scope {
@@ -136,15 +138,5 @@ func noteAdminOrigin(s scope, v *visit) {
 func checkListenGroup(s scope, v *visit) {
 	if s.app.ListenGroup != "" && !v.bad["listen"] && !path.IsAbs(s.app.Listen) {
 		s.faults.add(v.get("listen_group").place, "%s.listen_group: only a Unix socket has a group; remove it, or listen on a path", v.path)
-	}
-}
-
-func checkBounds(s scope, v *visit) {
-	switch bounds := s.app.Workers.Scaling; {
-	case v.bad["min"] || v.bad["max"] || bounds.Min <= bounds.Max:
-	case v.get("max") == nil:
-		s.faults.add(v.get("min").place, "%s: min (%d) is above the default max (%d); set max to %d or more", v.path, bounds.Min, bounds.Max, bounds.Min)
-	default:
-		s.faults.add(v.get("min").place, "%s: min (%d) is above max (%d); lower min or raise max", v.path, bounds.Min, bounds.Max)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/units"
 )
@@ -60,7 +61,7 @@ func (a *App) adoptSlot(unit string, planned wire.Slot, state units.State, now t
 	s.process, s.launched = state, now
 	a.addSlot(s)
 	if state.ControlGroup != "" {
-		a.tenant.Locate(cgroupDir(state))
+		a.tenant.Locate(host.CgroupDir(state))
 	}
 	// A pending job may be the last agent's stop, which would cut new requests short.
 	if planned.Role == "" || !state.Running() || state.Job {

@@ -76,8 +76,7 @@ type App struct {
 	state                   admin.AppState
 	since                   time.Time
 
-	timer  *time.Timer
-	wakeAt time.Time
+	alarm *host.Alarm
 }
 
 // New returns an app with its saved intent. It acts only after Commit or Retire.
@@ -92,7 +91,7 @@ func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
 	// Far from any number that the last agent gave to a slot or a plan.
 	a.epoch = uint64(time.Now().UnixMicro())
 	a.front.plan.Seq = a.epoch
-	a.timer = time.AfterFunc(time.Hour, func() { a.do(func() {}) })
+	a.alarm = host.NewAlarm(func() { a.do(func() {}) })
 	return a
 }
 
@@ -108,7 +107,7 @@ func (a *App) Close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.cancel()
-	a.timer.Stop()
+	a.alarm.Stop()
 	a.closeControl()
 }
 
@@ -132,7 +131,7 @@ func (a *App) do(event func()) {
 }
 
 func (a *App) reconcile(now time.Time) {
-	a.wakeAt = now.Add(time.Hour)
+	a.alarm.Clear(now)
 	a.reconcileWindow(now)
 	a.reconcileFront(now)
 	for _, s := range slices.Clone(a.slots) {
@@ -147,19 +146,11 @@ func (a *App) reconcile(now time.Time) {
 		a.state, a.since = state, now
 	}
 	a.settle()
-	a.timer.Reset(a.wakeAt.Sub(now))
+	a.alarm.Set(now)
 }
 
 // due reports whether a deadline has passed, and otherwise asks to reconcile again then.
-func (a *App) due(now, deadline time.Time) bool {
-	if !now.Before(deadline) {
-		return true
-	}
-	if deadline.Before(a.wakeAt) {
-		a.wakeAt = deadline
-	}
-	return false
-}
+func (a *App) due(now, deadline time.Time) bool { return a.alarm.Due(now, deadline) }
 
 // engaged is false until the app has been told what to do with the units that it adopted.
 func (a *App) engaged() bool { return a.running || a.front.retiring }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/link"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
@@ -148,6 +149,6 @@ func (a *App) runFront(u *frontUnit, job func(context.Context, string) error) {
 			a.audit("listen", policy.Failed, "", failure)
 		}
 		a.front.failure, a.front.retryAt = failure, time.Now().Add(frontRetry)
-		a.failWaiters(&unitError{fmt.Errorf("%s: %s", a.id, failure), u.name, started})
+		a.failWaiters(&host.UnitError{Err: fmt.Errorf("%s: %s", a.id, failure), Unit: u.name, Since: started})
 	})
 }

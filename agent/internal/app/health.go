@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -58,7 +59,7 @@ func (a *App) observedSlot(s *slot, state units.State, now time.Time) {
 	was := s.process
 	s.process = state
 	if state.ControlGroup != "" {
-		a.tenant.Locate(cgroupDir(state))
+		a.tenant.Locate(host.CgroupDir(state))
 	}
 	replaced := was.PID != 0 && state.PID != 0 && state.PID != was.PID
 	switch {
@@ -109,10 +110,10 @@ func (a *App) fail(s *slot, now time.Time, cause string) {
 		}
 		// A deploy that is under way may well be the cure.
 		if neverReady && a.intent.Pending == nil && !a.halted() {
-			a.failWaiters(&unitError{fmt.Errorf("%s: %s", a.id, cause), s.unit, s.launched})
+			a.failWaiters(&host.UnitError{Err: fmt.Errorf("%s: %s", a.id, cause), Unit: s.unit, Since: s.launched})
 		}
 	case a.intent.Pending.find(s.revision) != nil:
-		a.failWaiters(&unitError{a.abandon(cause), s.unit, s.launched})
+		a.failWaiters(&host.UnitError{Err: a.abandon(cause), Unit: s.unit, Since: s.launched})
 	}
 }
 

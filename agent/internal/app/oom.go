@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
 )
@@ -24,7 +25,7 @@ func (a *App) findOOMKills() {
 	}
 	a.window.tenantKills = total
 	for _, s := range a.slots {
-		if m, err := cgroupfs.ReadMemory(cgroupDir(s.process)); s.process.Running() && err == nil && m.OOMKills > s.oomKills {
+		if m, err := cgroupfs.ReadMemory(host.CgroupDir(s.process)); s.process.Running() && err == nil && m.OOMKills > s.oomKills {
 			a.noteOOMKills(s, m.OOMKills-s.oomKills)
 			s.oomKills = m.OOMKills
 		}

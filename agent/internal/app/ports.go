@@ -11,12 +11,10 @@ import (
 	"strings"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/sockets"
 	"github.com/scalws/scalws/cgroupfs"
-	"github.com/scalws/scalws/units"
 )
-
-func cgroupDir(state units.State) string { return filepath.Join(cgroupfs.Root, state.ControlGroup) }
 
 func portOf(address string) string {
 	_, port, _ := net.SplitHostPort(address)
@@ -28,7 +26,7 @@ func listeners(s *slot) (own, others []sockets.Listener) {
 	all, _ := sockets.Listeners()
 	held := map[string]bool{}
 	if s.process.ControlGroup != "" {
-		pids, _ := cgroupfs.Processes(cgroupDir(s.process))
+		pids, _ := cgroupfs.Processes(host.CgroupDir(s.process))
 		for _, pid := range pids {
 			descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 			for _, descriptor := range descriptors {

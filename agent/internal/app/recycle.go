@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
@@ -121,7 +122,7 @@ func (a *App) checkMemory(s *slot, now time.Time) {
 	if a.cfg.Workers.MaxMemoryBytes == 0 || s.process.ControlGroup == "" {
 		return
 	}
-	bytes, err := memoryBytes(cgroupDir(s.process))
+	bytes, err := memoryBytes(host.CgroupDir(s.process))
 	if err != nil {
 		return // the worker is going, which systemd will tell
 	}

@@ -105,7 +105,7 @@ func render(layout host.Layout, cfg *config.App, user string, r release) ([]unit
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
 			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(layout.ServerConfig(cfg.ID(), rev.ID)),
 			StopTimeout: cfg.Workers.StopTimeout, StopSignal: rev.StopSignal,
-			EnvFile: filepath.Join(env, envFile), SlotEnvDir: env, RuntimeDir: host.SlotsDir(cfg.ID(), rev.ID),
+			EnvFile: filepath.Join(env, host.EnvFile), SlotEnvDir: env, RuntimeDir: host.SlotsDir(cfg.ID(), rev.ID),
 		})
 	}
 	var files []units.File
@@ -119,25 +119,13 @@ func render(layout host.Layout, cfg *config.App, user string, r release) ([]unit
 	return files, nil
 }
 
-// envFile has a revision's environment. Beside it, a file for each slot has its PORT.
-const envFile = "env"
-
-// writeEnv keeps values out of unit files and their properties, which anyone can read.
 func (a *App) writeEnv(revision, name string, env map[string]string) error {
-	dir := a.host.EnvDir(a.id, revision)
-	text, err := units.EnvironmentFile(env)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return atomicfile.Write(filepath.Join(dir, name), []byte(text), 0o600)
+	return host.WriteEnv(filepath.Join(a.host.EnvDir(a.id, revision), name), env)
 }
 
 // writeFiles writes what a revision's slots read as they start.
 func (a *App) writeFiles(rev *runtimes.Revision) error {
-	if err := a.writeEnv(rev.ID, envFile, rev.Env); err != nil || rev.ServerConfig == "" {
+	if err := a.writeEnv(rev.ID, host.EnvFile, rev.Env); err != nil || rev.ServerConfig == "" {
 		return err
 	}
 	path := a.host.ServerConfig(a.id, rev.ID)

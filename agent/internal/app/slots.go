@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
@@ -156,7 +157,7 @@ func (a *App) admit(s *slot, have int, now time.Time) bool {
 func (a *App) workerBytes() uint64 {
 	for _, s := range a.slots {
 		if s.phase == ready && s.revision == a.intent.Serving[0].ID {
-			if m, err := cgroupfs.ReadMemory(cgroupDir(s.process)); err == nil {
+			if m, err := cgroupfs.ReadMemory(host.CgroupDir(s.process)); err == nil {
 				a.window.workerBytes = m.WorkingSetBytes()
 			}
 			break

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/scalws/scalws/units"
 )
 
 // A Wait blocks until a command has taken effect. Cancelling ctx ends the wait, not the command.
@@ -52,7 +49,7 @@ func (a *App) command(g goal, start func() (condition, error)) Wait {
 	return func(ctx context.Context) error {
 		select {
 		case err := <-w.result:
-			return a.withLog(ctx, err)
+			return a.host.WithLog(ctx, a.id, err)
 		case <-time.After(max(patience, jobTimeout)):
 			return fmt.Errorf("%s: the change is still not complete after %v; see scalwsctl status %s", a.id, patience, a.id)
 		case <-ctx.Done():
@@ -90,53 +87,4 @@ func (a *App) failWaiters(err error) {
 		return concerned
 	})
 	a.front.changing = false
-}
-
-// A unitError is a failure that the unit's own log may explain.
-type unitError struct {
-	error
-	unit  string
-	since time.Time
-}
-
-func (e *unitError) Unwrap() error { return e.error }
-
-const (
-	logLines = 15
-	// journald may still be reading a worker's output when systemd reports its exit.
-	logPause = 100 * time.Millisecond
-	logTries = 10
-)
-
-// lastLog reads until two readings agree.
-func (a *App) lastLog(ctx context.Context, failure *unitError) (lines []string, err error) {
-	for range logTries {
-		before := lines
-		lines, err = units.LastLog(ctx, a.host.User, failure.unit, failure.since, logLines)
-		if err == nil && len(lines) == 0 && a.host.User {
-			lines, err = units.StrayLog(ctx, a.id, failure.since, logLines)
-		}
-		if err != nil || len(lines) > 0 && slices.Equal(lines, before) {
-			break
-		}
-		time.Sleep(logPause)
-	}
-	return lines, err
-}
-
-// withLog runs journalctl, so it is left to whoever waits, outside the lock.
-func (a *App) withLog(ctx context.Context, err error) error {
-	failure, ok := errors.AsType[*unitError](err)
-	if !ok {
-		return err
-	}
-	lines, logErr := a.lastLog(ctx, failure)
-	switch {
-	case logErr != nil:
-		return fmt.Errorf("%w\nIts log could not be read: %w", err, logErr)
-	case len(lines) == 0:
-		return fmt.Errorf("%w\n%s logged nothing", err, failure.unit)
-	default:
-		return fmt.Errorf("%w\nThe last lines from %s:\n  %s", err, failure.unit, strings.Join(lines, "\n  "))
-	}
 }

@@ -11,8 +11,7 @@ import (
 
 // window turns the proxy's cumulative counters into one snapshot an interval.
 type window struct {
-	// end is when the open window closes. It is a multiple of the interval, so
-	// that a cooldown of six windows never takes a seventh through jitter.
+	// end is when the open window closes.
 	end time.Time
 	// poll is the request for counters that closes the window that ended at closing.
 	poll    uint64
@@ -37,15 +36,9 @@ func (a *App) reconcileWindow(now time.Time) {
 		w.end, w.last, w.expected = time.Time{}, nil, false
 		return
 	}
-	next := now.Truncate(interval).Add(interval)
-	if w.end.IsZero() || w.end.After(next) { // the clock was set back, or the interval shortened
-		w.end = next
-	}
-	if !a.due(now, w.end) {
+	if !a.alarm.WindowEnded(now, &w.end, interval) {
 		return
 	}
-	w.end = next
-	a.due(now, next)
 	if !w.closing.IsZero() {
 		w.base, w.missing = nil, true // the last poll went unanswered
 	}

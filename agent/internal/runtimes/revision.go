@@ -34,6 +34,8 @@ type Revision struct {
 	Command   []string          `json:"command"`
 	Env       map[string]string `json:"env,omitempty"`
 	Writable  []string          `json:"writable,omitempty"`
+	// OwnDirectory is where in Directory each of a pool's identities works, if they do so apart.
+	OwnDirectory string `json:"own_directory,omitempty"`
 	// StopSignal asks for a graceful stop, and is empty for SIGTERM.
 	StopSignal string `json:"stop_signal,omitempty"`
 	// ServerConfig is the text of a file that Command names as serverConfigWord.
@@ -72,11 +74,12 @@ type Owner interface {
 
 // Resolve pins a runtime as it is on disk now. Each generation has its own ID.
 func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) {
-	dir, err := filepath.EvalSymlinks(rt.Directory)
+	shared, own := rt.SplitDirectory()
+	dir, err := filepath.EvalSymlinks(shared)
 	if err != nil {
 		return nil, fmt.Errorf("runtime.directory: %w", err)
 	}
-	r := &Revision{Runtime: rt, User: owner.UserName(), Directory: dir}
+	r := &Revision{Runtime: rt, User: owner.UserName(), Directory: dir, OwnDirectory: own}
 	if err := r.readEnv(owner); err != nil {
 		return nil, err
 	}
@@ -114,7 +117,7 @@ func (r *Revision) Matches(rt config.Runtime, user string) bool {
 
 // pin moves a path under the configured directory to the resolved one.
 func (r *Revision) pin(word string) string {
-	if rest, ok := strings.CutPrefix(word, r.Runtime.Directory+"/"); ok {
+	if rest, ok := strings.CutPrefix(word, r.Runtime.Directory+"/"); ok && r.OwnDirectory == "" {
 		return r.Directory + "/" + rest
 	}
 	return word
@@ -148,6 +151,9 @@ func (r *Revision) readEnv(owner Owner) error {
 func (r *Revision) runCommand() error {
 	for _, word := range r.Runtime.Command {
 		r.Command = append(r.Command, r.pin(word))
+	}
+	if r.OwnDirectory != "" && r.findShared() {
+		return nil
 	}
 	program, err := config.FindProgram(r.Directory, r.Command[0], r.Env)
 	if err != nil {

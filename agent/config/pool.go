@@ -1,0 +1,116 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/policy"
+)
+
+// A Pool is the sessions of one runtime, each of which belongs to one identity.
+type Pool struct {
+	Tenant, Name string
+	Runtime      Runtime
+	Sessions     Sessions
+}
+
+// ID is tenant/pool.
+func (p *Pool) ID() string { return p.Tenant + "/" + p.Name }
+
+// Sessions says how many sessions a pool has, and how they come and go.
+type Sessions struct {
+	// Scaling moves the ceiling. Its Min and Max are min_active and max_active.
+	Scaling                                policy.Config
+	MaxSuspended                           int
+	IdleTimeout, StartTimeout, StopTimeout time.Duration
+	Ready                                  Readiness
+	// Limits bound each session.
+	Limits Limits
+}
+
+// Readiness says what acquiring a new session waits for.
+type Readiness string
+
+// The kinds of readiness.
+const (
+	ReadyAuto      Readiness = "auto"      // its endpoint, but only briefly
+	ReadyStarted   Readiness = "started"   // its process
+	ReadyListening Readiness = "listening" // its endpoint
+)
+
+var poolSettings = section("pools", "The tenant's session pools, by name.",
+	runtimeSettings,
+	section("sessions", "How many sessions the pool has, and how they come and go.",
+		value("min_active", integer(0, 1000), "1", "The lowest ceiling.",
+			func(s scope) *int { return &s.pool.Sessions.Scaling.Min }),
+		value("max_active", integer(1, 1000), "20", "The most active sessions, and the highest ceiling.",
+			func(s scope) *int { return &s.pool.Sessions.Scaling.Max }),
+		value("max_suspended", integer(0, 5000), "100", "The most suspended sessions; past it the oldest is stopped.",
+			func(s scope) *int { return &s.pool.Sessions.MaxSuspended }),
+		value("idle_timeout", duration("0s", "30d"), "5m", "How long a released session stays active.",
+			func(s scope) *time.Duration { return &s.pool.Sessions.IdleTimeout }),
+		autoscaleSetting,
+		scalingSection("none", noneType, trackingType, stepType),
+		value("ready", oneOf(ReadyAuto, ReadyStarted, ReadyListening), "auto", "What acquiring a new session waits for.",
+			func(s scope) *Readiness { return &s.pool.Sessions.Ready }),
+		value("start_timeout", duration("100ms", "1d"), "60s", "How long a session may take to become ready.",
+			func(s scope) *time.Duration { return &s.pool.Sessions.StartTimeout }),
+		value("stop_timeout", duration("100ms", "7d"), "30s", "How long a session may take to exit after SIGTERM.",
+			func(s scope) *time.Duration { return &s.pool.Sessions.StopTimeout }),
+		limitSettings("What each session may use.", func(s scope) *Limits { return &s.pool.Sessions.Limits }),
+	).finished(func(s scope, v *visit) { checkBounds(s, v, "min_active", "max_active") }),
+).named(entries{noun: "pool", longest: 32, begin: beginPool}).finished(checkPool)
+
+func beginPool(s scope, name string, _ *node, _ string) scope {
+	s.pool = &Pool{Tenant: s.tenant.Name, Name: name}
+	s.pool.Sessions.Scaling = policy.Config{Pool: true, Interval: s.config.Server.Optimizer.Interval}
+	s.runtime, s.scaling = &s.pool.Runtime, &scaling{into: &s.pool.Sessions.Scaling}
+	s.tenant.Pools = append(s.tenant.Pools, s.pool)
+	return s
+}
+
+func checkPool(s scope, v *visit) {
+	if slices.ContainsFunc(s.tenant.Apps, func(app *App) bool { return app.Name == s.pool.Name }) {
+		s.faults.add(v.place, "%s: the tenant has an app of this name too; rename one", v.path)
+	}
+	if kind := s.pool.Runtime.Type; kind == Python || kind == PHPFPM {
+		s.faults.add(v.get("runtime").get("type").place, "%s.runtime.type: a session is one program, not a %s server; use exec, with its command", v.path, kind)
+	}
+}
+
+const identityVariable = "$SCALWS_IDENTITY"
+
+// checkIdentity also gives the variable one spelling.
+func checkIdentity(s scope, v *visit) {
+	r := s.runtime
+	r.Directory = strings.ReplaceAll(r.Directory, "${SCALWS_IDENTITY}", identityVariable)
+	if s.pool == nil && strings.Contains(r.Directory, identityVariable) {
+		s.faults.add(v.get("directory").place, "%s.directory: only a pool's sessions have an identity; move this under pools, or remove %s", v.path, identityVariable)
+	}
+}
+
+// SplitDirectory divides a pool's directory into the part that all identities
+// share and the rest, which is made for each. One level above the identity's own
+// may be missing too.
+func (r Runtime) SplitDirectory() (shared, own string) {
+	before, _, found := strings.Cut(r.Directory, identityVariable)
+	if !found {
+		return r.Directory, ""
+	}
+	shared = filepath.Dir(before + "x")
+	if _, err := os.Stat(shared); os.IsNotExist(err) {
+		shared = filepath.Dir(shared)
+	}
+	return shared, strings.TrimPrefix(r.Directory[len(shared):], "/")
+}
+
+// SharedFile finds a relative path in the directory that holds the identities'
+// own. It reports false for one that is not there, and so is each identity's.
+func (r Runtime) SharedFile(name string) (string, bool) {
+	shared, own := r.SplitDirectory()
+	path := under(shared, name)
+	return path, own == "" || filepath.IsAbs(name) || checkFile(path) == nil
+}

@@ -1,0 +1,26 @@
+package runtimes
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/scalws/scalws/agent/config"
+)
+
+// findShared makes the program and its script absolute, since a session does not
+// start in the directory that they were named from. It reports whether the
+// program is each identity's own, and so cannot be looked for.
+func (r *Revision) findShared() (ownProgram bool) {
+	if script := config.NodeScript(r.Command); script != "" && !filepath.IsAbs(script) {
+		if _, shared := r.Runtime.SharedFile(script); shared {
+			r.Command[slices.Index(r.Command, script)] = filepath.Join(r.Directory, script)
+		}
+	}
+	program := r.Command[0]
+	if _, shared := r.Runtime.SharedFile(program); shared || !strings.Contains(program, "/") {
+		return false
+	}
+	r.Command[0] = filepath.Join(r.Directory, r.OwnDirectory, program)
+	return true
+}

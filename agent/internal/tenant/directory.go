@@ -1,0 +1,26 @@
+package tenant
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+)
+
+// GiveDirectory makes a missing directory for the tenant where only root may.
+// Anywhere else the tenant's own process makes it, and root follows none of its paths.
+func (a Account) GiveDirectory(ctx context.Context, parent, path string) error {
+	if _, err := os.Lstat(path); a.Name == "" || err == nil || !onlyRootControls(parent) {
+		return nil
+	}
+	// In a unit of its own, since scalwsd.service can write to little. Through the
+	// environment, since systemd would expand a dollar in an argument.
+	cmd := exec.CommandContext(ctx, "systemd-run", "--quiet", "--wait", "--pipe", "--collect", "--setenv=NEW="+path, "--",
+		"install", "-d", "-m", "0700", "-o", strconv.Itoa(a.UID), "-g", strconv.Itoa(a.GID), "${NEW}")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("make its directory: %w: %s", err, bytes.TrimSpace(out))
+	}
+	return nil
+}
