@@ -18,6 +18,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/audit"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/tenant"
@@ -55,13 +56,14 @@ type agent struct {
 	configError string
 	tenants     map[string]*tenant.Tenant
 	apps        map[string]*app.App
+	pools       map[string]*pool.Pool
 }
 
 // Run runs an agent until ctx ends, and leaves the apps running.
 func Run(ctx context.Context, options Options) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a := &agent{options: options, ctx: ctx, started: time.Now(), tenants: map[string]*tenant.Tenant{}, apps: map[string]*app.App{}}
+	a := &agent{options: options, ctx: ctx, started: time.Now(), tenants: map[string]*tenant.Tenant{}, apps: map[string]*app.App{}, pools: map[string]*pool.Pool{}}
 	if a.host, err = openHost(options); err != nil {
 		return err
 	}
@@ -136,16 +138,26 @@ func (a *agent) manager() string {
 	}
 }
 
-// leave lets go of the apps. With none left, the next agent has nothing to adopt,
+const thawTimeout = 10 * time.Second
+
+// leave lets go of the apps and pools. With none left, the next agent has nothing to adopt,
 // and needs only the state on disk.
 func (a *agent) leave() {
 	apps := a.allApps()
 	for _, app := range apps {
 		app.Close()
 	}
+	var frozen []string
+	pools := a.allPools()
+	for _, pool := range pools {
+		frozen = append(frozen, pool.Close()...)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.ctx), thawTimeout)
+	defer cancel()
+	a.host.ThawAll(ctx, frozen)
 	a.host.Audit.Close()
 	a.host.Recorder.Close()
-	if len(apps) == 0 {
+	if len(apps)+len(pools) == 0 {
 		a.host.Store.DropVolatile()
 	}
 }

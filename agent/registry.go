@@ -7,6 +7,7 @@ import (
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/tenant"
 )
 
@@ -36,11 +37,23 @@ func (a *agent) appNamed(id string) *app.App {
 	return a.apps[id]
 }
 
-func (a *agent) forgetApp(id string, app *app.App) {
-	app.Close()
+// member returns the app or the pool that has an id, or neither.
+func (a *agent) member(id string) (*app.App, *pool.Pool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.apps[id], a.pools[id]
+}
+
+func (a *agent) forget(id string) {
+	if app, pool := a.member(id); app != nil {
+		app.Close()
+	} else {
+		pool.Close()
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.apps, id)
+	delete(a.pools, id)
 }
 
 func (a *agent) forgetTenant(name string) {
@@ -51,7 +64,7 @@ func (a *agent) forgetTenant(name string) {
 
 func (a *agent) configured(id string) bool {
 	t := a.tenantConfig(tenantOf(id))
-	return t != nil && slices.ContainsFunc(t.Apps, func(app *config.App) bool { return app.ID() == id })
+	return t != nil && slices.ContainsFunc(t.Apps, func(app *config.App) bool { return app.ID() == id }) || a.poolConfig(id) != nil
 }
 
 func tenantOf(id string) string {

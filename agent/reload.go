@@ -10,6 +10,7 @@ import (
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -20,6 +21,7 @@ type proposal struct {
 	cfg       *config.Config
 	files     []units.File
 	changes   map[string]*app.Change
+	pools     map[string]*pool.Change
 	operators []admin.Operator
 	// forceReload asks for a daemon-reload even if no file changes.
 	forceReload bool
@@ -41,7 +43,7 @@ func (a *agent) reload(by string, force bool) ([]app.Wait, error) {
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
 
-	defer a.discard(a.allApps(), a.allTenants())
+	defer a.discard(a.allApps(), a.allPools(), a.allTenants())
 	var p *proposal
 	cfg, err := config.Load(a.options.ConfigPath)
 	if err == nil {
@@ -77,11 +79,16 @@ func (a *agent) auditHost(rule string, event policy.Event, by, reason string) {
 }
 
 // discard forgets what was made for a configuration that did not come into force.
-func (a *agent) discard(oldApps map[string]*app.App, oldTenants map[string]*tenant.Tenant) {
+func (a *agent) discard(oldApps map[string]*app.App, oldPools map[string]*pool.Pool, oldTenants map[string]*tenant.Tenant) {
 	for id, app := range a.allApps() {
 		app.Discard()
 		if oldApps[id] == nil && !app.Running() {
-			a.forgetApp(id, app)
+			a.forget(id)
+		}
+	}
+	for id, pool := range a.allPools() {
+		if oldPools[id] == nil && !pool.Running() {
+			a.forget(id)
 		}
 	}
 	for name := range a.allTenants() {
@@ -100,7 +107,7 @@ func (a *agent) rejectConfig(cause error) {
 
 // prepare returns all faults together, and beside them a proposal for the apps that have none.
 func (a *agent) prepare(ctx context.Context, cfg *config.Config) (*proposal, error) {
-	p := &proposal{cfg: cfg, changes: map[string]*app.Change{}}
+	p := &proposal{cfg: cfg, changes: map[string]*app.Change{}, pools: map[string]*pool.Change{}}
 	var err error
 	p.operators, err = a.findOperators(cfg)
 	faults := []error{err}
@@ -113,24 +120,47 @@ func (a *agent) prepare(ctx context.Context, cfg *config.Config) (*proposal, err
 		}
 		p.files = append(p.files, slice)
 		for _, appConfig := range t.Apps {
-			if err := account.CheckListen(appConfig.Listen); err != nil {
-				faults = append(faults, fmt.Errorf("%s: %w", appConfig.ID(), err))
-				continue
-			}
-			change, err := a.appNamed(appConfig.ID()).Prepare(appConfig, account, false)
-			if err != nil {
-				faults = append(faults, err)
-				continue
-			}
-			p.changes[appConfig.ID()] = change
-			p.files = append(p.files, change.Files...)
+			faults = append(faults, a.prepareApp(p, appConfig, account))
+		}
+		for _, poolConfig := range t.Pools {
+			faults = append(faults, a.preparePool(p, poolConfig, account))
 		}
 	}
 	return p, errors.Join(faults...)
 }
 
+func (a *agent) prepareApp(p *proposal, cfg *config.App, account tenant.Account) error {
+	if _, pool := a.member(cfg.ID()); pool != nil {
+		return changedKind(cfg.ID())
+	}
+	if err := account.CheckListen(cfg.Listen); err != nil {
+		return fmt.Errorf("%s: %w", cfg.ID(), err)
+	}
+	change, err := a.appNamed(cfg.ID()).Prepare(cfg, account, false)
+	if err == nil {
+		p.changes[cfg.ID()], p.files = change, append(p.files, change.Files...)
+	}
+	return err
+}
+
+func (a *agent) preparePool(p *proposal, cfg *config.Pool, account tenant.Account) error {
+	if app, _ := a.member(cfg.ID()); app != nil {
+		return changedKind(cfg.ID())
+	}
+	change, err := a.poolNamed(cfg.ID()).Prepare(cfg, account, false)
+	if err == nil {
+		p.pools[cfg.ID()], p.files = change, append(p.files, change.File)
+	}
+	return err
+}
+
+// changedKind keeps an app and a pool off each other's units, which have the same names.
+func changedKind(id string) error {
+	return fmt.Errorf("%s cannot turn from an app into a pool, or back, in one step; remove it, reload, and add it again once it has stopped", id)
+}
+
 func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait, error) {
-	if err := a.install(ctx, p.files, p.forceReload); err != nil {
+	if err := a.install(ctx, p.forceReload, p.files...); err != nil {
 		return nil, err
 	}
 	a.host.Store.Put(configRecord, p.cfg.Sources)
@@ -152,7 +182,15 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait,
 		if change := p.changes[id]; change != nil {
 			waits = append(waits, app.Commit(change, p.cfg.Server.Optimizer, by))
 		} else if !a.configured(id) {
-			waits = append(waits, a.retire(id, app))
+			waits = append(waits, a.retire(id, app, app.Retire()))
+		}
+	}
+	for id, pool := range a.allPools() {
+		if change := p.pools[id]; change != nil {
+			err := pool.Commit(change, p.cfg.Server.Optimizer, by)
+			waits = append(waits, func(context.Context) error { return err })
+		} else if !a.configured(id) {
+			a.retire(id, pool, pool.Retire(false)) // its holders take their time
 		}
 	}
 	a.removeTenants(ctx, p.cfg.Tenants)
@@ -160,7 +198,7 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait,
 }
 
 // install costs at most one daemon-reload, however many apps change.
-func (a *agent) install(ctx context.Context, files []units.File, forceReload bool) error {
+func (a *agent) install(ctx context.Context, forceReload bool, files ...units.File) error {
 	changed, err := a.host.Units.Write(files...)
 	if err == nil && (changed || forceReload) {
 		err = a.host.Manager.Reload(ctx)

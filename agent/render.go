@@ -4,6 +4,7 @@ import (
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/units"
 )
@@ -31,6 +32,13 @@ func Render(cfg *config.Config, user bool) ([]units.File, error) {
 				return nil, err
 			}
 			files = append(files, appFiles...)
+		}
+		for _, poolConfig := range t.Pools {
+			file, err := pool.Render(layout, poolConfig, owner)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, file)
 		}
 	}
 	return files, nil

@@ -17,7 +17,10 @@ func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, er
 	a.changeMu.Lock()
 	var waits []app.Wait
 	for id, app := range a.allApps() {
-		waits = append(waits, a.retire(id, app))
+		waits = append(waits, a.retire(id, app, app.Retire()))
+	}
+	for id, pool := range a.allPools() {
+		waits = append(waits, a.retire(id, pool, pool.Retire(true)))
 	}
 	a.changeMu.Unlock()
 	a.auditHost("down", policy.Applied, caller.Name, "Every app is drained and stopped.")
@@ -31,14 +34,16 @@ func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, er
 	return admin.Result{}, nil
 }
 
-// retire removes an app once it has drained, whether or not anyone waits for that.
-func (a *agent) retire(id string, app *app.App) app.Wait {
-	drained := app.Retire()
+// A retiree is an app or a pool.
+type retiree interface{ Remove(forget bool) bool }
+
+// retire removes r once it has drained, whether or not anyone waits for that.
+func (a *agent) retire(id string, r retiree, drained app.Wait) app.Wait {
 	result := make(chan error, 1)
 	go func() {
 		err := drained(a.ctx)
 		if err == nil {
-			a.remove(id, app)
+			a.remove(id, r)
 		}
 		result <- err
 	}()
@@ -52,22 +57,22 @@ func (a *agent) retire(id string, app *app.App) app.Wait {
 	}
 }
 
-func (a *agent) remove(id string, app *app.App) {
+func (a *agent) remove(id string, r retiree) {
 	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
 	defer cancel()
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
-	if a.allApps()[id] != app || !app.Remove(!a.configured(id)) {
+	if app, pool := a.member(id); r != app && r != pool || !r.Remove(!a.configured(id)) {
 		return
 	}
-	a.forgetApp(id, app)
+	a.forget(id)
 	a.removeTenants(ctx, a.config().Tenants)
 }
 
-// removeTenants stops the slices that have no app left and are not to be kept.
+// removeTenants stops the slices that have no app or pool left and are not to be kept.
 func (a *agent) removeTenants(ctx context.Context, keep []*config.Tenant) {
 	inUse := map[string]bool{}
-	for id := range a.allApps() {
+	for _, id := range append(sortedKeys(a.allApps()), sortedKeys(a.allPools())...) {
 		inUse[tenantOf(id)] = true
 	}
 	for name := range a.allTenants() {

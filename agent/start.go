@@ -10,6 +10,7 @@ import (
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/units"
 )
@@ -98,7 +99,7 @@ func (a *agent) noticeLatecomers(ctx context.Context, adopted []string) error {
 	return err
 }
 
-// adopt makes an app of everything that an earlier agent on this state left.
+// adopt makes an app or a pool of everything that an earlier agent on this state left.
 // Those that the configuration no longer has are then retired like any other.
 func (a *agent) adopt(ctx context.Context, live []string) error {
 	owned, err := a.host.Units.Owned()
@@ -106,24 +107,39 @@ func (a *agent) adopt(ctx context.Context, live []string) error {
 		return err
 	}
 	files, running := a.byApp(owned), a.byApp(live)
-	ids := map[string]bool{}
 	for _, name := range owned {
 		if ref, ok := units.ParseName(name); ok {
 			a.tenantNamed(ref.Tenant)
 		}
 	}
+	// What ran counts for more than what is configured, should a name have changed its kind.
+	isPool := map[string]bool{}
 	for id := range files {
-		ids[id] = true
-	}
-	for _, name := range a.host.Store.Names(app.RecordPrefix) {
-		ids[app.IDOfRecord(name)] = true
+		isPool[id] = false
 	}
 	for _, cfg := range a.cfg.Apps() {
-		ids[cfg.ID()] = true
+		isPool[cfg.ID()] = false
 	}
-	for id := range ids {
-		if err := a.appNamed(id).Adopt(ctx, files[id], running[id]); err != nil {
-			return err
+	for _, cfg := range a.cfg.Pools() {
+		isPool[cfg.ID()] = true
+	}
+	for _, id := range a.host.Recorded(app.RecordPrefix) {
+		isPool[id] = false
+	}
+	for _, id := range a.host.Recorded(pool.RecordPrefix) {
+		isPool[id] = true
+	}
+	for id, isPool := range isPool {
+		states := map[string]units.State{}
+		for _, unit := range running[id] {
+			if states[unit], err = a.host.Manager.State(ctx, unit); err != nil {
+				return err
+			}
+		}
+		if isPool {
+			a.poolNamed(id).Adopt(files[id], states)
+		} else {
+			a.appNamed(id).Adopt(files[id], states)
 		}
 	}
 	return nil
@@ -146,10 +162,9 @@ func appOfUnit(unit string) (string, bool) {
 
 func (a *agent) unitChanged(unit string) {
 	id, _ := appOfUnit(unit)
-	a.mu.Lock()
-	app := a.apps[id]
-	a.mu.Unlock()
-	if app != nil {
+	if app, pool := a.member(id); app != nil {
 		app.Changed(unit)
+	} else if pool != nil {
+		pool.Changed(unit)
 	}
 }

@@ -36,6 +36,12 @@ func (a *agent) Status() admin.Status {
 			status.Apps = append(status.Apps, app)
 		}
 	}
+	pools := a.allPools()
+	for _, id := range sortedKeys(pools) {
+		if pool, ok := pools[id].Status(); ok {
+			status.Pools = append(status.Pools, pool)
+		}
+	}
 	return status
 }
 
@@ -59,6 +65,9 @@ func (a *agent) Journal(app string, after uint64) ([]admin.Entry, error) {
 func (a *agent) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
 	err := a.host.Recorder.Export(ctx, app, since, w)
 	if errors.Is(err, recording.ErrNone) {
+		if a.configured(app) {
+			return nil
+		}
 		_, err = a.findApp(app)
 	}
 	return err

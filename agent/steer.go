@@ -11,6 +11,9 @@ import (
 
 // Steer changes one app by hand, and returns once the change has taken effect.
 func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, action admin.Action, workers int) (admin.Result, error) {
+	if _, pool := a.member(id); pool != nil {
+		return admin.Result{}, a.steerPool(pool, caller.Name, id, action, workers)
+	}
 	if action == admin.Exec {
 		target, err := a.runningApp(id)
 		if err != nil {
@@ -83,5 +86,5 @@ func (a *agent) prepareAfresh(id string, target *app.App) (*app.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	return change, a.install(ctx, change.Files, false)
+	return change, a.install(ctx, false, change.Files...)
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // A Backend is the agent, as the API sees it. Its methods are called
@@ -62,3 +63,8 @@ type kindError struct {
 
 func (e *kindError) Error() string { return e.message }
 func (e *kindError) Unwrap() error { return e.kind }
+
+// Errorf makes an error that matches kind, such as ErrNotFound, and says only the rest.
+func Errorf(kind error, format string, args ...any) error {
+	return &kindError{kind, fmt.Sprintf(format, args...)}
+}

@@ -23,6 +23,7 @@ func (s Status) FindApp(name string) (App, error) {
 // withLists returns a copy in which no list is encoded as null.
 func (s Status) withLists() Status {
 	s.Warnings, s.Tenants, s.Apps = list(s.Warnings), list(s.Tenants), list(s.Apps)
+	s.Pools = list(s.Pools)
 	for i := range s.Tenants {
 		s.Tenants[i].Warnings = list(s.Tenants[i].Warnings)
 	}

@@ -19,6 +19,7 @@ type Status struct {
 	Warnings []string `json:"warnings"`
 	Tenants  []Tenant `json:"tenants"`
 	Apps     []App    `json:"apps"`
+	Pools    []Pool   `json:"pools"`
 }
 
 // Optimizer is the server.optimizer section in force.

@@ -39,7 +39,10 @@ func (c *Config) FindApp(name string) (*App, error) {
 }
 
 // MatchID resolves tenant/app, or an app's name that only one tenant uses.
-func MatchID(ids []string, name string) (string, error) {
+func MatchID(ids []string, name string) (string, error) { return MatchName("app", ids, name) }
+
+// MatchName is MatchID for any kind of thing that a tenant has.
+func MatchName(noun string, ids []string, name string) (string, error) {
 	var matches []string
 	for _, id := range ids {
 		if _, app, _ := strings.Cut(id, "/"); id == name || app == name {
@@ -50,11 +53,11 @@ func MatchID(ids []string, name string) (string, error) {
 	case len(matches) == 1:
 		return matches[0], nil
 	case len(matches) > 1:
-		return "", fmt.Errorf("app %s is ambiguous; name one of %s", quote(name), enumerate(matches))
+		return "", fmt.Errorf("%s %s is ambiguous; name one of %s", noun, quote(name), enumerate(matches))
 	case len(ids) == 0:
-		return "", fmt.Errorf("no app %s: none is configured", quote(name))
+		return "", fmt.Errorf("no %s %s: none is configured", noun, quote(name))
 	}
-	return "", fmt.Errorf("no app %s; the apps are %s", quote(name), enumerate(ids))
+	return "", fmt.Errorf("no %s %s; the %ss are %s", noun, quote(name), noun, enumerate(ids))
 }
 
 func enumerate(words []string) string {

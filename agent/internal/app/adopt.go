@@ -1,7 +1,6 @@
 package app
 
 import (
-	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -14,23 +13,15 @@ import (
 	"github.com/scalws/scalws/units"
 )
 
-// Adopt takes over what an earlier agent left: the app's unit files, and its
-// units that are not inactive. The last plan says what each slot was doing.
-func (a *App) Adopt(ctx context.Context, files, live []string) error {
+// Adopt takes over what an earlier agent left: the app's unit files, and the states of
+// its units that are not inactive. The last plan says what each slot was doing.
+func (a *App) Adopt(files []string, live map[string]units.State) {
 	planned := map[string]wire.Slot{}
 	var plan wire.Plan
 	if text, err := os.ReadFile(filepath.Join(a.host.ControlDir(a.id), wire.PlanFile)); err == nil && json.Unmarshal(text, &plan) == nil {
 		for _, s := range plan.Slots {
 			planned[s.Name] = s
 		}
-	}
-	states := map[string]units.State{}
-	for _, unit := range live {
-		state, err := a.host.Manager.State(ctx, unit)
-		if err != nil {
-			return err
-		}
-		states[unit] = state
 	}
 
 	a.mu.Lock()
@@ -41,11 +32,10 @@ func (a *App) Adopt(ctx context.Context, files, live []string) error {
 		}
 	}
 	now := time.Now()
-	for unit, state := range states {
+	for unit, state := range live {
 		ref, _ := units.ParseName(unit)
 		a.adoptSlot(unit, planned[ref.Revision+"@"+ref.Instance], state, now)
 	}
-	return nil
 }
 
 func (a *App) adoptSlot(unit string, planned wire.Slot, state units.State, now time.Time) {

@@ -95,12 +95,7 @@ func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
 	return a
 }
 
-// IDOfRecord returns the app that a record in the store belongs to.
-func IDOfRecord(name string) string {
-	return strings.Replace(strings.TrimPrefix(name, RecordPrefix), ".", "/", 1)
-}
-
-func (a *App) record() string { return RecordPrefix + strings.Replace(a.id, "/", ".", 1) }
+func (a *App) record() string { return host.Record(RecordPrefix, a.id) }
 
 // Close lets go of the app, and leaves its units as they are.
 func (a *App) Close() {

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -138,20 +137,15 @@ func (a *App) writeFiles(rev *runtimes.Revision) error {
 // current returns the revisions that should have slots.
 func (a *App) current() release { return a.intent.Serving.with(a.intent.Pending) }
 
-// removeUnusedRevisions needs no daemon-reload: systemd has unloaded their stopped instances.
 func (a *App) removeUnusedRevisions() {
 	for id := range a.installed {
 		inUse := a.running && a.current().find(id) != nil || a.front.reserved.find(id) != nil
 		if inUse || slices.ContainsFunc(a.slots, func(s *slot) bool { return s.revision == id }) {
 			continue
 		}
-		err := errors.Join(
-			a.host.Units.Remove(units.SlotTemplate(a.cfg.Tenant, a.cfg.Name, id)),
-			os.RemoveAll(a.host.EnvDir(a.id, id)), os.RemoveAll(a.host.ServerConfig(a.id, id)))
-		if err != nil {
-			a.logf("remove revision %s: %v", id, err)
+		if err := a.host.RemoveRevision(a.id, id); err != nil {
+			a.logf("%v", err)
 		}
-		_ = os.Remove(filepath.Join(a.host.RuntimeRoot, host.SlotsDir(a.id, id)))
 		delete(a.installed, id)
 	}
 }

@@ -2,11 +2,11 @@ package app
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/units"
@@ -136,9 +136,6 @@ func (a *App) awaitProbe(s *slot, now time.Time) {
 	s.enter(starting, now)
 }
 
-// maxSocketPath is the size of sun_path, less its NUL.
-const maxSocketPath = 107
-
 func (a *App) assignEndpoint(s *slot, rev *runtimes.Revision) (err error) {
 	e := &s.endpoint
 	a.host.Ports.Release(e.Address)
@@ -151,8 +148,8 @@ func (a *App) assignEndpoint(s *slot, rev *runtimes.Revision) (err error) {
 			return err
 		}
 		port = portOf(e.Address)
-	} else if len(port) > maxSocketPath {
-		return fmt.Errorf("its socket's path %s is longer than %d bytes; shorten the app's name", port, maxSocketPath)
+	} else if err := host.CheckSocketPath(port); err != nil {
+		return err
 	}
 	return a.writeEnv(rev.ID, strconv.Itoa(e.Number), map[string]string{"PORT": port})
 }

@@ -3,9 +3,9 @@ package app
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -103,17 +103,12 @@ func (a *App) why() []string {
 	if a.overBudget != "" {
 		why = append(why, "A slot waits to start: "+a.overBudget+".")
 	}
-	switch {
-	case a.intent.Paused:
-		return append(why, "Decisions are paused. scalwsctl resume "+a.id+" resumes them.")
-	case !a.optimizer.Enabled:
-		return append(why, "No decisions are made, because server.optimizer.enabled is false.")
-	case a.window.last == nil:
-		return append(why, fmt.Sprintf("No window of %v has ended yet.", a.optimizer.Interval))
+	var now *policy.Snapshot
+	if a.window.last != nil {
+		now = new(*a.window.last)
+		now.Ready, now.Target = a.ready(), a.workers(a.intent.Target)
 	}
-	now := *a.window.last
-	now.Ready, now.Target, now.Paused = a.ready(), a.workers(a.intent.Target), false
-	return append(why, policy.Explain(a.cfg.Workers.Scaling, a.intent.Engine, now)...)
+	return append(why, host.Explain(a.id, a.intent.Paused, a.optimizer, a.cfg.Workers.Scaling, a.intent.Engine, now)...)
 }
 
 func (a *App) origin() string {
@@ -121,7 +116,7 @@ func (a *App) origin() string {
 	if change == nil {
 		return fmt.Sprintf("The target has been %d since the app started.", a.workers(a.intent.Target))
 	}
-	return fmt.Sprintf("The target went from %d to %d at %s (%s): %s", change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), change.Rule, change.Reason)
+	return host.Origin("target", change)
 }
 
 // Workers is the cheap part of Status.

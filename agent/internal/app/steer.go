@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -59,11 +60,8 @@ func (a *App) Pause(paused bool, by string) Wait {
 		if paused != a.intent.Paused {
 			a.intent.Paused = paused
 			a.save()
-			if paused {
-				a.audit("pause", policy.Applied, by, "Decisions are paused.")
-			} else {
-				a.audit("resume", policy.Applied, by, "Decisions are resumed.")
-			}
+			rule, reason := host.PauseWords(paused)
+			a.audit(rule, policy.Applied, by, reason)
 		}
 		return func() bool { return true }, nil
 	})

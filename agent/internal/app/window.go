@@ -89,11 +89,6 @@ func (a *App) decide(end time.Time, counters wire.Counters) {
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled
 	a.tenant.Measure(&s)
 	a.findOOMKills()
-	if last := a.window.last; last != nil && s.Time.Before(last.Time.Add(-time.Minute)) {
-		// The engine ignores time that does not advance, and would wait for the clock to catch up.
-		a.logf("the clock was set back, so streaks and cooldowns start afresh")
-		a.intent.Engine = policy.State{}
-	}
 	a.window.last = &s
 
 	var entries []admin.Entry

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"path/filepath"
+	"sync"
 
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/units"
@@ -63,4 +64,17 @@ func MemoryBytes(state units.State) *uint64 {
 		return nil
 	}
 	return &bytes
+}
+
+// ThawAll is for an agent that leaves: systemd 257 cannot stop a frozen unit, not even to shut down.
+func (h *Host) ThawAll(ctx context.Context, frozen []string) {
+	var all sync.WaitGroup
+	for _, unit := range frozen {
+		all.Go(func() {
+			if err := h.Manager.Thaw(ctx, unit); err != nil {
+				log.Print(err)
+			}
+		})
+	}
+	all.Wait()
 }

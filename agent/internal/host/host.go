@@ -5,9 +5,12 @@ package host
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/scalws/scalws/agent/internal/audit"
 	"github.com/scalws/scalws/agent/internal/recording"
@@ -87,4 +90,38 @@ func (l Layout) RemoveEmptyDirs(app string) {
 		_ = os.Remove(dir)
 		_ = os.Remove(filepath.Dir(dir))
 	}
+}
+
+// maxSocketPath is the size of sun_path, less its NUL.
+const maxSocketPath = 107
+
+// CheckSocketPath refuses a path that no worker could bind.
+func CheckSocketPath(path string) error {
+	if len(path) > maxSocketPath {
+		return fmt.Errorf("its socket's path %s is longer than %d bytes; shorten the app's name", path, maxSocketPath)
+	}
+	return nil
+}
+
+// RemoveRevision needs no daemon-reload: systemd has unloaded the revision's stopped instances.
+func (h *Host) RemoveRevision(id, revision string) error {
+	tenant, name, _ := strings.Cut(id, "/")
+	_ = os.Remove(filepath.Join(h.RuntimeRoot, SlotsDir(id, revision)))
+	err := errors.Join(h.Units.Remove(units.SlotTemplate(tenant, name, revision)),
+		os.RemoveAll(h.EnvDir(id, revision)), os.RemoveAll(h.ServerConfig(id, revision)))
+	if err != nil {
+		return fmt.Errorf("remove revision %s: %w", revision, err)
+	}
+	return nil
+}
+
+// Record names an app's or a pool's record in the store.
+func Record(prefix, id string) string { return prefix + strings.Replace(id, "/", ".", 1) }
+
+// Recorded lists the ids that have a Record.
+func (h *Host) Recorded(prefix string) (ids []string) {
+	for _, name := range h.Store.Names(prefix) {
+		ids = append(ids, strings.Replace(strings.TrimPrefix(name, prefix), ".", "/", 1))
+	}
+	return ids
 }

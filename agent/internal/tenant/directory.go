@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 )
 
 // GiveDirectory makes a missing directory for the tenant where only root may.
 // Anywhere else the tenant's own process makes it, and root follows none of its paths.
-func (a Account) GiveDirectory(ctx context.Context, parent, path string) error {
+func (a Account) GiveDirectory(ctx context.Context, path string) error {
+	parent := filepath.Dir(path)
+	if _, err := os.Lstat(parent); os.IsNotExist(err) {
+		parent = filepath.Dir(parent)
+	}
 	if _, err := os.Lstat(path); a.Name == "" || err == nil || !onlyRootControls(parent) {
 		return nil
 	}

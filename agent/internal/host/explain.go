@@ -1,0 +1,39 @@
+package host
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/policy"
+)
+
+// Origin says how a target or a ceiling came to be what it is.
+func Origin(size string, change *admin.Entry) string {
+	return fmt.Sprintf("The %s went from %d to %d at %s (%s): %s",
+		size, change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), change.Rule, change.Reason)
+}
+
+// Explain leaves the rules to the engine, unless the agent keeps it from running. last is nil before the first window.
+func Explain(id string, paused bool, optimizer config.Optimizer, cfg policy.Config, st policy.State, last *policy.Snapshot) []string {
+	switch {
+	case paused:
+		return []string{"Decisions are paused. scalwsctl resume " + id + " resumes them."}
+	case !optimizer.Enabled:
+		return []string{"No decisions are made, because server.optimizer.enabled is false."}
+	case last == nil:
+		return []string{fmt.Sprintf("No window of %v has ended yet.", optimizer.Interval)}
+	}
+	s := *last
+	s.Paused = false
+	return policy.Explain(cfg, st, s)
+}
+
+// PauseWords are the rule and the reason of the entry for a pause or a resume.
+func PauseWords(paused bool) (rule, reason string) {
+	if paused {
+		return "pause", "Decisions are paused."
+	}
+	return "resume", "Decisions are resumed."
+}

@@ -1,0 +1,174 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+)
+
+const maxClaims = 4096
+
+// A claim is one call to Acquire. It waits for room, and once granted for its session to run.
+type claim struct {
+	admin.Claim
+	deadline time.Time
+	// exhausted is set once the claim has been counted as an exhaustion.
+	exhausted, granted bool
+	// first is set if the place was not held before the claim.
+	first  bool
+	answer chan answer
+}
+
+type answer struct {
+	session admin.Session
+	err     error
+}
+
+// Acquire returns once the identity's session runs, and is held.
+func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, error) {
+	if err := checkIdentity(wanted.Identity); err != nil {
+		return admin.Session{}, err
+	}
+	c := &claim{Claim: wanted, deadline: time.Now().Add(wanted.Wait), answer: make(chan answer, 1)}
+	p.do(func() {
+		switch {
+		case p.stage != running:
+			c.answer <- answer{err: p.takenDown()}
+		case len(p.claims) >= maxClaims:
+			c.answer <- answer{err: admin.Errorf(admin.ErrExhausted, "%s is exhausted: %d acquires wait already", p.id, maxClaims)}
+		default:
+			p.claims = append(p.claims, c)
+			p.window.Acquires++
+		}
+	})
+	select {
+	case a := <-c.answer:
+		p.do(func() {}) // which waits until the hold is saved
+		return a.session, p.host.WithLog(ctx, p.id, a.err)
+	case <-ctx.Done():
+		p.do(func() { p.abandon(c) })
+		return admin.Session{}, ctx.Err()
+	case <-p.ctx.Done():
+		return admin.Session{}, p.closed()
+	}
+}
+
+func (p *Pool) takenDown() error { return fmt.Errorf("%s is being taken down", p.id) }
+
+func (p *Pool) closed() error {
+	return fmt.Errorf("%s: scalwsd stopped before it could answer; try again", p.id)
+}
+
+// abandon leaves no hold behind that nobody knows of.
+func (p *Pool) abandon(c *claim) {
+	i := slices.Index(p.claims, c)
+	if i < 0 {
+		return
+	}
+	p.claims = slices.Delete(p.claims, i, i+1)
+	if !c.granted || !c.first {
+		return
+	}
+	if heir := slices.IndexFunc(p.claims, func(other *claim) bool { return other.Identity == c.Identity }); heir >= 0 {
+		p.claims[heir].first = true
+		return
+	}
+	p.intent.release(c.Identity, time.Now(), "its acquire was given up")
+	p.unsaved = true
+}
+
+// claimed reports whether an acquire that has its place still waits for the session.
+func (p *Pool) claimed(identity string) bool {
+	return slices.ContainsFunc(p.claims, func(c *claim) bool { return c.granted && c.Identity == identity })
+}
+
+// settle answers the claims for which decide has an answer.
+func (p *Pool) settle(decide func(*claim) *answer) {
+	p.claims = slices.DeleteFunc(p.claims, func(c *claim) bool {
+		a := decide(c)
+		if a != nil {
+			c.answer <- *a
+		}
+		return a != nil
+	})
+}
+
+func (p *Pool) refuseClaims(identity string, err error) {
+	p.settle(func(c *claim) *answer {
+		if c.granted && c.Identity == identity {
+			return &answer{err: err}
+		}
+		return nil
+	})
+}
+
+// grantClaims gives out places, first come first served.
+func (p *Pool) grantClaims(now time.Time) {
+	full := false
+	p.settle(func(c *claim) *answer {
+		place := p.intent.Places[c.Identity]
+		switch {
+		case p.stage != running:
+			return &answer{err: p.takenDown()}
+		case c.granted:
+			return nil
+		case !full || place != nil && !place.Suspended:
+			// Until it is answered, a time limit allows for the session's start.
+			evicted, ok := p.intent.acquire(c.Identity, now, c.until(now.Add(p.patience())))
+			if ok {
+				c.granted, c.first, c.deadline = true, place == nil || !place.Held, now.Add(p.patience())
+				p.window.Evictions += evicted
+				p.unsaved = true
+				return nil
+			}
+			full = true
+		}
+		if !c.exhausted {
+			c.exhausted = true
+			p.window.Exhaustions++
+		}
+		if !p.alarm.Due(now, c.deadline) {
+			return nil
+		}
+		return &answer{err: admin.Errorf(admin.ErrExhausted,
+			"%s is exhausted: %d sessions are held, its ceiling is %d, and its hard limit, max_active, is %d; release one, or queue with --wait",
+			p.id, p.intent.census().held, p.intent.Ceiling, p.cfg.Sessions.Scaling.Max)}
+	})
+}
+
+// patience covers the stop of an identity's last session and the start of its next.
+func (p *Pool) patience() time.Duration {
+	return p.cfg.Sessions.StopTimeout + p.cfg.Sessions.StartTimeout + jobTimeout
+}
+
+func (c *claim) until(from time.Time) time.Time {
+	if c.TTL == 0 {
+		return time.Time{}
+	}
+	return from.Add(c.TTL)
+}
+
+func (p *Pool) answerClaims(now time.Time) {
+	p.settle(func(c *claim) *answer {
+		s, place := p.intent.Sessions[c.Identity], p.intent.Places[c.Identity]
+		switch {
+		case !c.granted:
+		case place == nil || !place.Held:
+			return &answer{err: fmt.Errorf("%s: the session was released or ended before it was ready", p.id)}
+		case s != nil && s.Ready && !s.Ending && !s.frozen && !p.tracker.Busy(s.unit) && s.process.Running():
+			if c.TTL > 0 || !place.Until.IsZero() {
+				place.Until, p.unsaved = c.until(now), true
+			}
+			if c.TTL > 0 {
+				p.alarm.Due(now, place.Until)
+			}
+			return &answer{session: p.describe(s)}
+		case p.alarm.Due(now, c.deadline):
+			return &answer{err: fmt.Errorf("%s: the session is held, but still does not run after %v; see journalctl -u scalwsd", p.id, p.patience())}
+		}
+		return nil
+	})
+}
