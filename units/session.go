@@ -1,6 +1,7 @@
 package units
 
 import (
+	"net/url"
 	"path"
 	"strings"
 
@@ -25,17 +26,17 @@ func (s Session) Render() (File, error) {
 	var b builder
 	s.begin(&b, "session")
 	command := s.Command
-	if len(command) > 0 {
-		// No variable is expanded in a program's path, but a specifier is.
-		command = append([]string{strings.ReplaceAll(command[0], IdentityVariable, identityMark)}, command[1:]...)
+	if len(command) > 0 && strings.Contains(command[0], IdentityVariable) {
+		// systemd expands no variable in a program's path, and refuses a quote there, as in o'brien.
+		command = append([]string{"/bin/sh", "-c", `exec "$0" "$@"`}, command...)
 	}
-	b.set("ExecStart", withIdentity(b.checked(commandValue(command, expandOnly("PORT", "SCALWS_IDENTITY")))))
+	b.set("ExecStart", b.checked(commandValue(command, expandOnly("PORT", "SCALWS_IDENTITY"))))
 	b.set("Environment", "SCALWS_APP="+s.Tenant+"/"+s.App)
 	paths := s.Slot
 	if s.OwnDirectory != "" {
 		own := path.Join(s.Directory, s.OwnDirectory)
-		b.set("ExecStartPre", b.checked(commandValue([]string{"/bin/mkdir", "-p", "-m", "0700", own}, expandOnly("SCALWS_IDENTITY"))))
-		// The dash lets mkdir run before the directory is there.
+		b.set("ExecStartPre", b.checked(commandValue([]string{"/bin/sh", "-c", makeDirectory, "sh", own}, expandOnly("SCALWS_IDENTITY"))))
+		// The dash lets that run before the directory is there.
 		b.set("WorkingDirectory", "-"+withIdentity(b.checked(directoryValue(strings.ReplaceAll(own, IdentityVariable, identityMark)))))
 		paths.Directory = ""
 	}
@@ -46,6 +47,9 @@ func (s Session) Render() (File, error) {
 	return s.finish(&b)
 }
 
+// makeDirectory also enters it, since systemd would start the session in / if it could not.
+const makeDirectory = `umask 077; [ -d "$1" ] || /bin/mkdir -p "$1" && cd "$1"`
+
 // identityMark passes through escaping unchanged: it is a private-use character.
 const identityMark = "\U000F0000"
 
@@ -54,8 +58,14 @@ func withIdentity(escaped string) string { return strings.ReplaceAll(escaped, id
 // Instance escapes an identity, which must have no control character, as systemd-escape does.
 func Instance(identity string) string { return unit.UnitNameEscape(identity) }
 
-// Identity undoes Instance.
-func Identity(instance string) string { return unit.UnitNameUnescape(instance) }
+// Identity undoes Instance. unit.UnitNameUnescape would leave the bytes from 0x80 up escaped.
+func Identity(instance string) string {
+	identity, err := url.PathUnescape(strings.ReplaceAll(instance, `\x`, "%"))
+	if err != nil {
+		return instance // someone else named the unit
+	}
+	return identity
+}
 
 // SessionName names the unit of an identity's session.
 func SessionName(tenant, pool, revision, identity string) string {

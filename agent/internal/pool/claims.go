@@ -35,7 +35,7 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 	c := &claim{Claim: wanted, deadline: time.Now().Add(wanted.Wait), answer: make(chan answer, 1)}
 	p.do(func() {
 		switch {
-		case p.stage != running:
+		case !p.admits(c.Identity):
 			c.answer <- answer{err: p.takenDown()}
 		case len(p.claims) >= maxClaims:
 			c.answer <- answer{err: admin.Errorf(admin.ErrExhausted, "%s is exhausted: %d acquires wait already", p.id, maxClaims)}
@@ -54,6 +54,12 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 	case <-p.ctx.Done():
 		return admin.Session{}, p.closed()
 	}
+}
+
+// admits lets a removed pool's holders go on, so that they can renew their time limits.
+func (p *Pool) admits(identity string) bool {
+	place := p.intent.Places[identity]
+	return p.stage == running || p.stage == removed && place != nil && place.Held
 }
 
 func (p *Pool) takenDown() error { return fmt.Errorf("%s is being taken down", p.id) }
@@ -111,7 +117,7 @@ func (p *Pool) grantClaims(now time.Time) {
 	p.settle(func(c *claim) *answer {
 		place := p.intent.Places[c.Identity]
 		switch {
-		case p.stage != running:
+		case !p.admits(c.Identity):
 			return &answer{err: p.takenDown()}
 		case c.granted:
 			return nil
