@@ -72,8 +72,9 @@ func (s *Server) SetOperators(operators []Operator) error {
 	return errors.Join(errs...)
 }
 
-// authorise says who sent r, if its token lets them change the tenant, or with "" the whole host.
-func (k *keyring) authorise(r *http.Request, tenant string) (Caller, int, string) {
+// authorise says whether r's token opens the tenant, or with "" the whole host.
+// Only a route that calls caller pays for finding out who sent it.
+func (k *keyring) authorise(r *http.Request, tenant string) (caller func() Caller, status int, refusal string) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	key := digest(strings.TrimSpace(token))
 	k.mu.Lock()
@@ -81,14 +82,14 @@ func (k *keyring) authorise(r *http.Request, tenant string) (Caller, int, string
 	k.mu.Unlock()
 	switch {
 	case !strings.EqualFold(scheme, "Bearer") || key != k.admin && !isOperator:
-		return Caller{}, http.StatusUnauthorized, "a change needs the agent's bearer token"
+		return nil, http.StatusUnauthorized, "this needs the agent's bearer token"
 	case !isOperator:
-		return Caller{Name: sender(r)}, http.StatusOK, ""
+		return func() Caller { return Caller{Name: sender(r)} }, http.StatusOK, ""
 	case !slices.Contains(operator.Tenants, tenant):
-		return Caller{}, http.StatusForbidden, fmt.Sprintf(
+		return nil, http.StatusForbidden, fmt.Sprintf(
 			"access denied: %s is an operator of %s alone; this needs root, or the group %s", operator.Name, strings.Join(operator.Tenants, " and "), adminGroup)
 	}
-	return Caller{Name: operator.Name}, http.StatusOK, ""
+	return func() Caller { return Caller{Name: operator.Name} }, http.StatusOK, ""
 }
 
 // sender asks the kernel whose socket a request came from, since many share the admin token.

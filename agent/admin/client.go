@@ -81,13 +81,13 @@ func (c *Client) Reload(ctx context.Context, force bool) (Result, error) {
 // Down returns once every unit that the agent made has stopped.
 func (c *Client) Down(ctx context.Context) (Result, error) { return c.change(ctx, "/down", nil) }
 
-// Steer acts on one app, which may be a short name. workers is for Scale alone.
+// Steer acts on one app or pool, which may be a short name. workers is for Scale alone.
 func (c *Client) Steer(ctx context.Context, app string, action Action, workers int) (Result, error) {
 	status, err := c.Status(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	found, err := status.FindApp(app)
+	id, err := status.FindID(app)
 	if err != nil {
 		return Result{}, err
 	}
@@ -97,7 +97,7 @@ func (c *Client) Steer(ctx context.Context, app string, action Action, workers i
 			return Result{}, err
 		}
 	}
-	return c.change(ctx, "/apps/"+found.ID+"/"+string(action), body)
+	return c.change(ctx, "/apps/"+id+"/"+string(action), body)
 }
 
 func (c *Client) read(ctx context.Context, path string, into any) error {
@@ -106,9 +106,14 @@ func (c *Client) read(ctx context.Context, path string, into any) error {
 	return c.call(ctx, http.MethodGet, path, "", nil, into)
 }
 
-// change tries the user's token, then the system's, then an operator's: an agent that was killed
+func (c *Client) change(ctx context.Context, path string, body []byte) (result Result, err error) {
+	err = c.callWithToken(ctx, http.MethodPost, path, body, &result)
+	return result, err
+}
+
+// callWithToken tries the user's token, then the system's, then an operator's: an agent that was killed
 // leaves its own behind.
-func (c *Client) change(ctx context.Context, path string, body []byte) (Result, error) {
+func (c *Client) callWithToken(ctx context.Context, method, path string, body []byte, into any) error {
 	system := tokenPath(c.systemDir, c.address)
 	files := []string{system, operatorTokenPath(system, os.Getuid())}
 	if dir, err := userTokenDir(c.StateHome); err == nil {
@@ -122,20 +127,19 @@ func (c *Client) change(ctx context.Context, path string, body []byte) (Result, 
 			causes = append(causes, fmt.Sprintf("  %s: %v", file, pathErr.Err))
 			continue
 		}
-		var result Result
-		err = c.call(ctx, http.MethodPost, path, string(bytes.TrimSpace(token)), body, &result)
+		err = c.call(ctx, method, path, string(bytes.TrimSpace(token)), body, into)
 		if !errors.Is(err, errUnknownToken) {
-			return result, err
+			return err
 		}
 		causes = append(causes, fmt.Sprintf("  %s: not this agent's token", file))
 	}
 	// An agent that is down has no token either.
 	if err := c.read(ctx, "/healthz", &Result{}); err != nil {
-		return Result{}, err
+		return err
 	}
-	return Result{}, &kindError{ErrDenied, fmt.Sprintf(
-		"access denied: a change needs the token of the agent at %s\n%s\nRun the command with sudo, as a member of the group scalws or one of the tenant's operators, or as the user who runs scalwsd.",
-		c.address, strings.Join(causes, "\n"))}
+	return Errorf(ErrDenied,
+		"access denied: this needs the token of the agent at %s\n%s\nRun the command with sudo, as a member of the group scalws or one of the tenant's operators, or as the user who runs scalwsd.",
+		c.address, strings.Join(causes, "\n"))
 }
 
 func (c *Client) call(ctx context.Context, method, path, token string, body []byte, into any) error {
@@ -166,6 +170,9 @@ func (c *Client) decode(response *http.Response, method, path string, into any) 
 	if response.Header.Get(agentHeader) == "" {
 		return fmt.Errorf("%s answered %q, but is not scalwsd; give server.admin.listen with --admin", c.address, response.Status)
 	}
+	if response.StatusCode == http.StatusUnauthorized {
+		return errUnknownToken // into stays clean for the next token
+	}
 	var result Result
 	if json.Unmarshal(data, into) != nil || json.Unmarshal(data, &result) != nil {
 		return fmt.Errorf("scalwsd answered %s %s with %q in a form unknown here; compare their versions", method, path, response.Status)
@@ -173,7 +180,7 @@ func (c *Client) decode(response *http.Response, method, path string, into any) 
 	if response.StatusCode == http.StatusOK {
 		return nil
 	}
-	return &kindError{kindOf(response.StatusCode), result.Error}
+	return Errorf(kindOf(response.StatusCode), "%s", result.Error)
 }
 
 func kindOf(status int) error {
@@ -182,8 +189,8 @@ func kindOf(status int) error {
 		return ErrNotFound
 	case http.StatusBadRequest:
 		return ErrInvalid
-	case http.StatusUnauthorized:
-		return errUnknownToken
+	case http.StatusServiceUnavailable:
+		return ErrExhausted
 	case http.StatusForbidden:
 		return ErrDenied
 	}
@@ -194,12 +201,12 @@ func (c *Client) diagnose(err error) error {
 	const log = "Its log: journalctl -u scalwsd -n 30"
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return &kindError{ErrDown, fmt.Sprintf("the agent is down: nothing listens on %s\n"+
-			"Start it with: sudo systemctl start scalwsd\nIf it listens elsewhere, set --admin or $SCALWS_ADMIN.", c.address)}
+		return Errorf(ErrDown, "the agent is down: nothing listens on %s\n"+
+			"Start it with: sudo systemctl start scalwsd\nIf it listens elsewhere, set --admin or $SCALWS_ADMIN.", c.address)
 	case errors.Is(err, context.Canceled):
-		return &kindError{context.Canceled, "stopped waiting; the agent may still finish what it began"}
+		return Errorf(context.Canceled, "stopped waiting; the agent may still finish what it began")
 	case errors.Is(err, context.DeadlineExceeded):
-		return &kindError{context.DeadlineExceeded, fmt.Sprintf("the agent at %s did not answer in time\n%s", c.address, log)}
+		return Errorf(context.DeadlineExceeded, "the agent at %s did not answer in time\n%s", c.address, log)
 	}
 	return fmt.Errorf("no answer from the agent at %s: %w\n%s", c.address, err, log)
 }

@@ -36,6 +36,10 @@ func newHandler(backend Backend, keys *keyring) http.Handler {
 		return backend.Down(r.Context(), by)
 	}))
 	mux.Handle("POST /apps/{tenant}/{app}/{action}", h.change(h.steer))
+	mux.Handle("POST /pools/{tenant}/{pool}/acquire", h.pool(acquire))
+	mux.Handle("POST /pools/{tenant}/{pool}/release", h.pool(release))
+	mux.Handle("POST /pools/{tenant}/{pool}/end", h.pool(end))
+	mux.Handle("GET /pools/{tenant}/{pool}/sessions", h.pool(sessions))
 	return refuseForeign(mux)
 }
 
@@ -56,9 +60,9 @@ func (h *handler) journal(name, afterText string) ([]Entry, error) {
 	if name == "" {
 		return h.backend.Journal("", after)
 	}
-	app, err := h.backend.Status().FindApp(name)
+	id, err := h.backend.Status().FindID(name)
 	if err == nil {
-		return h.backend.Journal(app.ID, after)
+		return h.backend.Journal(id, after)
 	}
 	// The entries of an app outlive its removal from the configuration.
 	if strings.Contains(name, "/") {
@@ -69,21 +73,30 @@ func (h *handler) journal(name, afterText string) ([]Entry, error) {
 	return nil, err
 }
 
-// change makes a route that needs a token for the tenant in its path, and answers with a Result.
-func (h *handler) change(do func(r *http.Request, by Caller, body []byte) (Result, error)) http.Handler {
+// private makes a route that needs a token for the tenant in its path.
+func (h *handler) private(serve func(w http.ResponseWriter, r *http.Request, caller func() Caller, body []byte)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		by, status, refusal := h.keys.authorise(r, r.PathValue("tenant"))
+		caller, status, refusal := h.keys.authorise(r, r.PathValue("tenant"))
 		if status != http.StatusOK {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, status, refusal)
 			return
 		}
+		// At the body's end net/http lifts the read deadline, and watches for a disconnect.
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 		if err != nil {
 			refuse(w, statusOf(err, http.StatusBadRequest), fmt.Sprintf("read the body, of at most %d bytes: %v", maxBodyBytes, err))
 			return
 		}
-		result, err := do(r, by, body)
+		serve(w, r, caller, body)
+	})
+}
+
+// change makes a private route that answers with a Result.
+func (h *handler) change(do func(r *http.Request, by Caller, body []byte) (Result, error)) http.Handler {
+	return h.private(func(w http.ResponseWriter, r *http.Request, caller func() Caller, body []byte) {
+		status := http.StatusOK
+		result, err := do(r, caller(), body)
 		if err != nil {
 			result.Error = err.Error()
 			status = statusOf(err, http.StatusUnprocessableEntity)
@@ -95,14 +108,12 @@ func (h *handler) change(do func(r *http.Request, by Caller, body []byte) (Resul
 func (h *handler) steer(r *http.Request, by Caller, body []byte) (Result, error) {
 	action := Action(r.PathValue("action"))
 	if !slices.Contains(actions, action) {
-		return Result{}, &kindError{ErrNotFound, fmt.Sprintf("no action %.40q; the actions are %v", action, actions)}
+		return Result{}, Errorf(ErrNotFound, "no action %.40q; the actions are %v", action, actions)
 	}
 	var workers int
 	if action == Scale {
 		var s steering
-		decoder := json.NewDecoder(bytes.NewReader(body))
-		decoder.DisallowUnknownFields()
-		if decoder.Decode(&s) != nil || decoder.More() || s.Workers == nil || *s.Workers < 0 {
+		if !decodeBody(body, &s) || s.Workers == nil || *s.Workers < 0 {
 			return Result{}, invalid(`scale needs a body like {"workers": 3}, with a whole number from 0 up`)
 		}
 		workers = *s.Workers
@@ -110,9 +121,14 @@ func (h *handler) steer(r *http.Request, by Caller, body []byte) (Result, error)
 	return h.backend.Steer(r.Context(), by, r.PathValue("tenant")+"/"+r.PathValue("app"), action, workers)
 }
 
-func invalid(format string, args ...any) error {
-	return &kindError{ErrInvalid, fmt.Sprintf(format, args...)}
+// decodeBody reports whether body is one object, with no field that into lacks.
+func decodeBody(body []byte, into any) bool {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into) == nil && !decoder.More()
 }
+
+func invalid(format string, args ...any) error { return Errorf(ErrInvalid, format, args...) }
 
 func statusOf(err error, otherwise int) int {
 	var tooLarge *http.MaxBytesError
@@ -121,6 +137,8 @@ func statusOf(err error, otherwise int) int {
 		return http.StatusNotFound
 	case errors.Is(err, ErrInvalid):
 		return http.StatusBadRequest
+	case errors.Is(err, ErrExhausted):
+		return http.StatusServiceUnavailable
 	case errors.As(err, &tooLarge):
 		return http.StatusRequestEntityTooLarge
 	}

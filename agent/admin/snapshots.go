@@ -83,8 +83,8 @@ func (c *Client) Snapshots(ctx context.Context, app string, since time.Time, w i
 		return err
 	}
 	tenant, name, _ := strings.Cut(app, "/")
-	if found, err := status.FindApp(app); err == nil {
-		tenant, name, _ = strings.Cut(found.ID, "/")
+	if id, err := status.FindID(app); err == nil {
+		tenant, name, _ = strings.Cut(id, "/")
 	} else if tenant == "" || name == "" {
 		return fmt.Errorf("%w\nName an app that was removed as TENANT/APP", err)
 	}

@@ -9,15 +9,35 @@ import (
 // FindApp takes tenant/app, or app where only one tenant has it.
 // Its error wraps ErrNotFound.
 func (s Status) FindApp(name string) (App, error) {
-	ids := make([]string, len(s.Apps))
-	for i, app := range s.Apps {
-		ids[i] = app.ID
+	apps, pools := s.ids()
+	id, err := config.MatchID(apps, name)
+	if err == nil {
+		return s.Apps[slices.Index(apps, id)], nil
 	}
-	id, err := config.MatchID(ids, name)
+	if id, poolErr := config.MatchMember(apps, pools, name); poolErr == nil {
+		return App{}, Errorf(ErrNotFound, "%s is a pool, and this is for apps", id)
+	}
+	return App{}, Errorf(ErrNotFound, "%v", err)
+}
+
+// FindID is FindApp for a name that may also be a pool's.
+func (s Status) FindID(name string) (string, error) {
+	apps, pools := s.ids()
+	id, err := config.MatchMember(apps, pools, name)
 	if err != nil {
-		return App{}, &kindError{ErrNotFound, err.Error()}
+		return "", Errorf(ErrNotFound, "%v", err)
 	}
-	return s.Apps[slices.Index(ids, id)], nil
+	return id, nil
+}
+
+func (s Status) ids() (apps, pools []string) {
+	for _, app := range s.Apps {
+		apps = append(apps, app.ID)
+	}
+	for _, pool := range s.Pools {
+		pools = append(pools, pool.ID)
+	}
+	return apps, pools
 }
 
 // withLists returns a copy in which no list is encoded as null.
@@ -30,6 +50,10 @@ func (s Status) withLists() Status {
 	for i := range s.Apps {
 		app := &s.Apps[i]
 		app.Why, app.Warnings, app.Slots = list(app.Why), list(app.Warnings), list(app.Slots)
+	}
+	for i := range s.Pools {
+		pool := &s.Pools[i]
+		pool.Why, pool.Warnings = list(pool.Why), list(pool.Warnings)
 	}
 	return s
 }

@@ -41,8 +41,23 @@ func (c *Config) FindApp(name string) (*App, error) {
 // MatchID resolves tenant/app, or an app's name that only one tenant uses.
 func MatchID(ids []string, name string) (string, error) { return MatchName("app", ids, name) }
 
+// MatchMember is MatchID for a name that may be an app's or a pool's.
+func MatchMember(apps, pools []string, name string) (string, error) {
+	switch {
+	case len(pools) == 0:
+		return MatchID(apps, name)
+	case len(apps) == 0:
+		return MatchName("pool", pools, name)
+	}
+	return match("app or pool", "apps and pools", slices.Concat(apps, pools), name)
+}
+
 // MatchName is MatchID for any kind of thing that a tenant has.
 func MatchName(noun string, ids []string, name string) (string, error) {
+	return match(noun, noun+"s", ids, name)
+}
+
+func match(noun, plural string, ids []string, name string) (string, error) {
 	var matches []string
 	for _, id := range ids {
 		if _, app, _ := strings.Cut(id, "/"); id == name || app == name {
@@ -57,7 +72,7 @@ func MatchName(noun string, ids []string, name string) (string, error) {
 	case len(ids) == 0:
 		return "", fmt.Errorf("no %s %s: none is configured", noun, quote(name))
 	}
-	return "", fmt.Errorf("no %s %s; the %ss are %s", noun, quote(name), noun, enumerate(ids))
+	return "", fmt.Errorf("no %s %s; the %s are %s", noun, quote(name), plural, enumerate(ids))
 }
 
 func enumerate(words []string) string {

@@ -9,18 +9,19 @@ import (
 	"github.com/scalws/scalws/agent/admin"
 )
 
-// Only narrows s to the named app and its tenant.
+// Only narrows s to the named app or pool, and its tenant.
 func Only(s admin.Status, name string) (admin.Status, error) {
-	app, err := s.FindApp(name)
+	id, err := s.FindID(name)
 	if err != nil {
 		return s, err
 	}
-	s.Apps = []admin.App{app}
-	s.Tenants = slices.DeleteFunc(slices.Clone(s.Tenants), func(t admin.Tenant) bool { return t.Name != tenantOf(app) })
+	s.Apps = slices.DeleteFunc(slices.Clone(s.Apps), func(app admin.App) bool { return app.ID != id })
+	s.Pools = slices.DeleteFunc(slices.Clone(s.Pools), func(pool admin.Pool) bool { return pool.ID != id })
+	s.Tenants = slices.DeleteFunc(slices.Clone(s.Tenants), func(t admin.Tenant) bool { return t.Name != tenantOf(id) })
 	return s, nil
 }
 
-// Status prints the host's warnings, and then a block for each app.
+// Status prints the host's warnings, and then a block for each app and pool.
 func (p *Printer) Status(s admin.Status, now time.Time) {
 	for _, warning := range s.Warnings {
 		p.line(span{red, "WARNING: " + warning})
@@ -33,7 +34,7 @@ func (p *Printer) Status(s admin.Status, now time.Time) {
 		optimizer = fmt.Sprintf("deciding every %gs", s.Optimizer.IntervalSeconds)
 	}
 	p.Linef("scalwsd %s, %s manager, up %s, %s", s.Version, s.Manager, age(now.Sub(s.Started)), optimizer)
-	if len(s.Apps) == 0 {
+	if len(s.Apps)+len(s.Pools) == 0 {
 		p.Text("\nNo apps are configured. Add one, then run: scalwsctl reload")
 	}
 	tenants := make(map[string]admin.Tenant)
@@ -42,7 +43,11 @@ func (p *Printer) Status(s admin.Status, now time.Time) {
 	}
 	for _, app := range s.Apps {
 		p.line()
-		p.app(app, tenants[tenantOf(app)], now)
+		p.app(app, tenants[tenantOf(app.ID)], now)
+	}
+	for _, pool := range s.Pools {
+		p.line()
+		p.pool(pool, tenants[tenantOf(pool.ID)], now)
 	}
 }
 
@@ -52,15 +57,19 @@ func (p *Printer) app(app admin.App, tenant admin.Tenant, now time.Time) {
 	p.field("Warning", yellow, slices.Concat(app.Warnings, tenant.Warnings)...)
 	p.field("Listen", unstyled, app.Listen)
 	p.field("Runtime", unstyled, runtime(app))
-	p.field("Scaling", unstyled, scaling(app))
+	p.field("Scaling", unstyled, scaling(app.Mode, app.Policy, app.Paused))
 	p.field("Workers", unstyled, workers(app))
 	p.field("Load", unstyled, load(app)...)
 	p.field("Memory", unstyled, memory(app, tenant))
-	p.field("Why", unstyled, app.Why...)
-	if e := app.LastDecision; e != nil {
+	p.reasons(app.Why, app.LastDecision, now)
+	p.slots(app.Slots, tenant.Slice, now)
+}
+
+func (p *Printer) reasons(why []string, decision *admin.Entry, now time.Time) {
+	p.field("Why", unstyled, why...)
+	if e := decision; e != nil {
 		p.field("Decision", unstyled, fmt.Sprintf("%s %s, %s ago", e.Event, Change(*e), age(now.Sub(e.Time))))
 	}
-	p.slots(app.Slots, tenant.Slice, now)
 }
 
 func (p *Printer) field(label string, s style, lines ...string) {
@@ -96,8 +105,8 @@ func (p *Printer) slots(slots []admin.Slot, slice string, now time.Time) {
 	}
 }
 
-func tenantOf(app admin.App) string {
-	tenant, _, _ := strings.Cut(app.ID, "/")
+func tenantOf(id string) string {
+	tenant, _, _ := strings.Cut(id, "/")
 	return tenant
 }
 
@@ -137,9 +146,9 @@ func runtime(app admin.App) string {
 	return app.Runtime + ", revision " + app.Revision
 }
 
-func scaling(app admin.App) string {
-	text := fmt.Sprintf("%s, %s policy", app.Mode, app.Policy)
-	if app.Paused {
+func scaling(mode, policy string, paused bool) string {
+	text := fmt.Sprintf("%s, %s policy", mode, policy)
+	if paused {
 		text += ", paused"
 	}
 	return text
@@ -173,6 +182,14 @@ func load(app admin.App) []string {
 }
 
 func memory(app admin.App, t admin.Tenant) string {
+	text := tenantMemory(t, app.MemoryPressure)
+	if t.MemoryBytes != nil && app.OOMKills > 0 {
+		text += "; this app has had " + Count(int(app.OOMKills), "OOM kill")
+	}
+	return text
+}
+
+func tenantMemory(t admin.Tenant, pressure *float64) string {
 	if t.MemoryBytes == nil {
 		return "not reported by the kernel"
 	}
@@ -180,8 +197,8 @@ func memory(app admin.App, t admin.Tenant) string {
 	if t.MemoryLimitBytes != nil {
 		text += " of " + size(*t.MemoryLimitBytes)
 	}
-	if app.MemoryPressure != nil {
-		text += fmt.Sprintf(" (pressure %.2f)", *app.MemoryPressure)
+	if pressure != nil {
+		text += fmt.Sprintf(" (pressure %.2f)", *pressure)
 	}
 	text += " for tenant " + t.Name
 	if t.MemoryLimitBytes == nil {
@@ -189,9 +206,6 @@ func memory(app admin.App, t admin.Tenant) string {
 	}
 	if t.OOMKills != nil && *t.OOMKills > 0 {
 		text += ", " + Count(int(*t.OOMKills), "OOM kill")
-	}
-	if app.OOMKills > 0 {
-		text += fmt.Sprintf("; this app has had %s", Count(int(app.OOMKills), "OOM kill"))
 	}
 	return text
 }

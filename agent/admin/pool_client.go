@@ -1,0 +1,77 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/scalws/scalws/agent/config"
+)
+
+// Acquire returns once the identity's session runs, and is held. Here and below,
+// pool may be a short name, which costs one more call.
+func (c *Client) Acquire(ctx context.Context, pool string, claim Claim) (session Session, err error) {
+	body := claimBody{Identity: claim.Identity, TTL: claim.TTL.String(), Wait: claim.Wait.String()}
+	err = c.onSession(ctx, pool, "acquire", claim.Identity, body, &session)
+	return session, err
+}
+
+// Release ends the hold on an identity's session.
+func (c *Client) Release(ctx context.Context, pool, identity string) error {
+	return c.onSession(ctx, pool, "release", identity, identityBody{identity}, &Result{})
+}
+
+// End returns once the identity's session has stopped.
+func (c *Client) End(ctx context.Context, pool, identity string) error {
+	return c.onSession(ctx, pool, "end", identity, identityBody{identity}, &Result{})
+}
+
+// Sessions lists a pool's sessions by identity. Unlike other reads, it needs a token.
+func (c *Client) Sessions(ctx context.Context, pool string) ([]Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	path, err := c.poolPath(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	var found SessionList
+	err = c.callWithToken(ctx, http.MethodGet, path+"sessions", nil, &found)
+	return found.Sessions, err
+}
+
+func (c *Client) onSession(ctx context.Context, pool, action, identity string, body, into any) error {
+	if err := checkEncoding(identity); err != nil {
+		return err
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	if len(data) > maxBodyBytes {
+		return invalid("the identity %.60q is too long; use a shorter one, or a hash", identity)
+	}
+	path, err := c.poolPath(ctx, pool)
+	if err != nil {
+		return err
+	}
+	return c.callWithToken(ctx, http.MethodPost, path+action, data, into)
+}
+
+// poolPath asks the agent only about a name that cannot stand in a path as it is.
+func (c *Client) poolPath(ctx context.Context, id string) (string, error) {
+	tenant, name, _ := strings.Cut(id, "/")
+	if strings.Trim(tenant, ".") == "" || strings.Trim(name, "./") == "" {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return "", err
+		}
+		_, pools := status.ids()
+		if id, err = config.MatchName("pool", pools, id); err != nil {
+			return "", Errorf(ErrNotFound, "%v", err)
+		}
+		tenant, name, _ = strings.Cut(id, "/")
+	}
+	return "/pools/" + url.PathEscape(tenant) + "/" + url.PathEscape(name) + "/", nil
+}

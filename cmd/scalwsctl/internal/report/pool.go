@@ -1,0 +1,82 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+)
+
+func (p *Printer) pool(pool admin.Pool, tenant admin.Tenant, now time.Time) {
+	state := span{green, "pool"}
+	if pool.Revision == "" {
+		state = span{yellow, "pool, stopping"}
+	}
+	p.line(span{state.style, "●"}, span{bold, " " + pool.ID}, plain(" - "), state)
+	p.field("Warning", yellow, slices.Concat(pool.Warnings, tenant.Warnings)...)
+	if pool.Revision != "" {
+		p.field("Revision", unstyled, pool.Revision)
+		p.field("Scaling", unstyled, scaling(pool.Mode, pool.Policy, pool.Paused))
+		p.field("Ceiling", unstyled, fmt.Sprintf("%d (min %d, max %d)", pool.Ceiling, pool.MinActive, pool.MaxActive))
+	}
+	sessions := fmt.Sprintf("%d active (%d held), %d suspended", pool.Active, pool.Held, pool.Suspended)
+	if pool.Waiting > 0 {
+		sessions += "; " + Count(pool.Waiting, "acquire") + " waiting"
+	}
+	p.field("Sessions", unstyled, sessions)
+	load, pressure := "not measured yet", (*float64)(nil)
+	if w := pool.Window; w != nil && w.Pool != nil {
+		load = fmt.Sprintf("%s, %s, %s in the last window", Count(w.Acquires, "acquire"), Count(w.Evictions, "eviction"), Count(w.Exhaustions, "exhaustion"))
+		pressure = w.MemoryPressure
+	}
+	p.field("Load", unstyled, load)
+	p.field("Memory", unstyled, tenantMemory(tenant, pressure))
+	p.reasons(pool.Why, pool.LastDecision, now)
+}
+
+// Session prints what the caller of an acquire needs.
+func (p *Printer) Session(s admin.Session, now time.Time) {
+	p.field("Unit", unstyled, s.Unit)
+	p.field("PID", unstyled, strconv.Itoa(s.PID))
+	p.field("Endpoint", unstyled, s.Endpoint)
+	p.field("Held", unstyled, held(s, now))
+}
+
+// Sessions prints a table.
+func (p *Printer) Sessions(sessions []admin.Session, now time.Time) {
+	if len(sessions) == 0 {
+		p.Text("No sessions. 'scalwsctl acquire POOL IDENTITY' starts one.")
+		return
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "IDENTITY\tSTATE\tHELD\tSINCE\tPID\tMEMORY\tDETAIL")
+	for _, s := range sessions {
+		pid, memory := "-", "-"
+		if s.PID != 0 {
+			pid = strconv.Itoa(s.PID)
+		}
+		if s.MemoryBytes != nil {
+			memory = size(*s.MemoryBytes)
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s ago\t%s\t%s\t%s\n", strings.Map(harmless, s.Identity), s.State, held(s, now), age(now.Sub(s.Since)), pid, memory, s.Detail)
+	}
+	_ = table.Flush()
+	for line := range strings.Lines(text.String()) {
+		p.Text(strings.TrimRight(line, " \n"))
+	}
+}
+
+func held(s admin.Session, now time.Time) string {
+	switch {
+	case !s.Held:
+		return "no"
+	case s.HeldUntil == nil:
+		return "yes"
+	}
+	return age(s.HeldUntil.Sub(now).Round(time.Second)) + " more"
+}
