@@ -27,3 +27,12 @@
 #          min: 1
 #          max: 8
 #          autoscale: auto    # recommend records decisions without applying them
+#    pools:
+#      agents:                # one session for each identity: scalwsctl acquire agents ana
+#        runtime:
+#          type: exec
+#          directory: /srv/agents/$SCALWS_IDENTITY
+#          command: [/usr/local/bin/agent]
+#        sessions:
+#          max_active: 20
+#          idle_timeout: 5m   # from release until it is suspended

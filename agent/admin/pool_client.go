@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/scalws/scalws/agent/config"
 )
@@ -13,10 +15,12 @@ import (
 // Acquire returns once the identity's session runs, and is held. Here and below,
 // pool may be a short name, which costs one more call.
 func (c *Client) Acquire(ctx context.Context, pool string, claim Claim) (session Session, err error) {
-	body := claimBody{Identity: claim.Identity, TTL: claim.TTL.String(), Wait: claim.Wait.String()}
+	body := claimBody{Identity: claim.Identity, TTL: inSeconds(claim.TTL), Wait: inSeconds(claim.Wait)}
 	err = c.onSession(ctx, pool, "acquire", claim.Identity, body, &session)
 	return session, err
 }
+
+func inSeconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "s" }
 
 // Release ends the hold on an identity's session.
 func (c *Client) Release(ctx context.Context, pool, identity string) error {

@@ -48,7 +48,7 @@ func parseUpTo(name, text string, limit time.Duration, limitText string) (time.D
 	switch {
 	case err != nil:
 		return 0, invalid("%s: %v", name, err)
-	case d < 0 || d > limit:
+	case d > limit:
 		return 0, invalid("%s is %.40s; give from 0s to %s", name, text, limitText)
 	}
 	return d, nil

@@ -45,14 +45,30 @@ func (e *examination) listens(app *config.App) bool {
 	return err == nil && slices.Contains(addresses, app.Listen)
 }
 
-func (e *examination) checkCode(t *config.Tenant, app *config.App) {
+// account reports false if the tenant's rights cannot be tried.
+func (e *examination) account(t *config.Tenant, subject string) (tenant.Account, bool) {
 	account, err := tenant.ExpectedAccount(t, e.user)
 	switch {
 	case err != nil:
-		e.found(Fault, app.ID(), "create the user, or remove user for one of the tenant's own", "%v", err)
-		return
+		e.found(Fault, subject, "create the user, or remove user for one of the tenant's own", "%v", err)
 	case !e.user && os.Geteuid() != 0:
-		e.found(Warning, app.ID(), "run this with sudo", "whether %s can read its code was not checked", account.Name)
+		e.found(Warning, subject, "run this with sudo", "whether %s can read its code was not checked", account.Name)
+	default:
+		return account, true
+	}
+	return account, false
+}
+
+func (e *examination) who(account tenant.Account) string {
+	if e.user {
+		return "you"
+	}
+	return account.Name
+}
+
+func (e *examination) checkCode(t *config.Tenant, app *config.App) {
+	account, ok := e.account(t, app.ID())
+	if !ok {
 		return
 	}
 	for _, route := range append([]*config.Route{{Runtime: app.Runtime}}, app.Routes...) {
@@ -62,10 +78,7 @@ func (e *examination) checkCode(t *config.Tenant, app *config.App) {
 			e.found(Fault, subject, "mend that, then run scalwsctl doctor again", "%v", err)
 			continue
 		}
-		who := "you"
-		if !e.user {
-			who = account.Name
-		}
+		who := e.who(account)
 		if path := account.FirstUnreadable(rev.Command[0], rev.Directory); path != "" {
 			e.found(Fault, subject, accessFix(path, rev.Directory), "%s cannot read %s", who, path)
 		} else {

@@ -61,6 +61,9 @@ func Examine(ctx context.Context, configPath string, user bool) []Finding {
 			e.checkAddress(app)
 			e.checkCode(t, app)
 		}
+		for _, pool := range t.Pools {
+			e.checkPool(t, pool)
+		}
 	}
 	return e.findings
 }

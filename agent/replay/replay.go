@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
@@ -26,15 +27,16 @@ type Output struct {
 }
 
 type track struct {
-	app   *config.App
-	state policy.State
-	last  time.Time
+	id      string
+	scaling policy.Config
+	state   policy.State
+	last    time.Time
 }
 
 type replayer struct {
-	cfg *config.Config
-	out Output
-	// tracks is keyed by each name under which an app has appeared.
+	apps, pools []string
+	out         Output
+	// tracks is keyed by id, and by each other name under which an app or a pool has appeared.
 	tracks map[string]*track
 	warned map[string]bool
 	name   string
@@ -43,11 +45,17 @@ type replayer struct {
 }
 
 // Run reads one JSON snapshot a line from r, which errors call name, and
-// returns how many it read. Each app has an engine state of its own. The loop
-// is open: ready and target come from the lines, whatever was decided.
+// returns how many it read. Each app and pool has an engine state of its own. The loop
+// is open: ready, target and ceiling come from the lines, whatever was decided.
 // A line's "engine" replaces the state before that line.
 func Run(cfg *config.Config, name string, r io.Reader, out Output) (snapshots int, err error) {
-	p := &replayer{cfg: cfg, out: out, name: name, tracks: map[string]*track{}, warned: map[string]bool{}}
+	p := &replayer{out: out, name: name, tracks: map[string]*track{}, warned: map[string]bool{}}
+	for _, app := range cfg.Apps() {
+		p.apps, p.tracks[app.ID()] = append(p.apps, app.ID()), &track{id: app.ID(), scaling: app.Workers.Scaling}
+	}
+	for _, pool := range cfg.Pools() {
+		p.pools, p.tracks[pool.ID()] = append(p.pools, pool.ID()), &track{id: pool.ID(), scaling: pool.Sessions.Scaling}
+	}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLineBytes+len("\r\n"))
 	for p.line = 1; lines.Scan(); p.line++ {
@@ -76,11 +84,14 @@ func (p *replayer) step(text []byte) error {
 		p.warn(field, fmt.Sprintf("%.40q is not a field of a snapshot, and is ignored", field))
 	}
 	s := r.Snapshot
-	t, err := p.track(s.App)
+	t, err := p.track(s)
 	if err != nil {
 		return p.at(err)
 	}
-	s.App, s.Time = t.app.ID(), s.Time.UTC()
+	s.App, s.Time = t.id, s.Time.UTC()
+	if t.scaling.Pool && (s.Pool == nil || s.Ceiling == 0) {
+		p.warn("no ceiling", fmt.Sprintf(`%s is a pool, and the line has no "ceiling"; such snapshots count for no rule`, t.id))
+	}
 	if r.Engine != nil {
 		if !s.Time.After(t.last) {
 			p.warn("rewind", fmt.Sprintf(`the time of %s goes back, and "engine" restarts it there; if exports overlap, decisions repeat`, s.App))
@@ -93,7 +104,7 @@ func (p *replayer) step(text []byte) error {
 		p.warn("time", fmt.Sprintf("the time of %s does not advance; such snapshots are ignored", s.App))
 	}
 	var decisions []policy.Decision
-	t.state, decisions = policy.Decide(t.app.Workers.Scaling, t.state, s)
+	t.state, decisions = policy.Decide(t.scaling, t.state, s)
 	for _, d := range decisions {
 		entry := admin.NewEntry(d, s)
 		p.seq++
@@ -105,30 +116,32 @@ func (p *replayer) step(text []byte) error {
 	return nil
 }
 
-func (p *replayer) track(name string) (*track, error) {
+func (p *replayer) track(s policy.Snapshot) (*track, error) {
+	name := s.App
+	if name == "" {
+		return p.onlyTrack(s)
+	}
 	if t := p.tracks[name]; t != nil {
 		return t, nil
 	}
-	app, err := p.findApp(name)
+	id, err := config.MatchMember(p.apps, p.pools, name)
 	if err != nil {
 		return nil, err
 	}
-	if p.tracks[app.ID()] == nil {
-		p.tracks[app.ID()] = &track{app: app}
-	}
-	p.tracks[name] = p.tracks[app.ID()]
-	return p.tracks[name], nil
+	p.tracks[name] = p.tracks[id]
+	return p.tracks[id], nil
 }
 
-func (p *replayer) findApp(name string) (*config.App, error) {
-	if name != "" {
-		return p.cfg.FindApp(name)
+// onlyTrack is for a line with no name. Where there are both kinds, a pool's fields tell them apart.
+func (p *replayer) onlyTrack(s policy.Snapshot) (*track, error) {
+	ids, noun := p.apps, "app"
+	if len(p.pools) > 0 && (len(p.apps) == 0 || s.Pool != nil) {
+		ids, noun = p.pools, "pool"
 	}
-	apps := p.cfg.Apps()
-	if len(apps) != 1 {
-		return nil, fmt.Errorf(`"app" is missing, and the configuration has %d apps; add "app": "TENANT/APP"`, len(apps))
+	if len(ids) != 1 {
+		return nil, fmt.Errorf(`"app" is missing, and the configuration has %d %ss; add "app": "TENANT/%s"`, len(ids), noun, strings.ToUpper(noun))
 	}
-	return apps[0], nil
+	return p.tracks[ids[0]], nil
 }
 
 func (p *replayer) at(err error) error { return fmt.Errorf("%s:%d: %w", p.name, p.line, err) }

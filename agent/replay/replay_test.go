@@ -126,3 +126,37 @@ func TestAnEmbeddedStructIsMadeOnlyForItsFields(t *testing.T) {
 		}
 	}
 }
+
+func TestAPoolsLinesRunUnderItsOwnScaling(t *testing.T) {
+	const pool = `tenants:
+  acme:
+    pools:
+      agents:
+        runtime: {type: exec, directory: /srv, command: [./agent]}
+        sessions: {autoscale: auto, scaling: {type: target-tracking}}
+`
+	const app = `    apps: {shop: {listen: ":80", runtime: {type: exec, directory: /srv, command: [./app]}}}`
+	const full, grown = `,"active":7,"ceiling":7`, "acme/agents 7>10"
+	for _, c := range []struct{ config, fields, want string }{
+		{pool, full, grown},
+		{pool + app, full, grown},
+		{pool + app, full + `,"app":"agents"`, grown},
+		{pool, "", `in:1: acme/agents is a pool, and the line has no "ceiling"; such snapshots count for no rule`},
+	} {
+		cfg, err := config.Parse([]config.Source{{Path: "scalws.yaml", Text: c.config}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var found []string
+		_, err = Run(cfg, "in", strings.NewReader(`{"time":"2026-01-01T00:00:10Z"`+c.fields+"}"), Output{
+			Warn: func(warning string) { found = append(found, warning) },
+			Entry: func(e admin.Entry) error {
+				found = append(found, fmt.Sprintf("%s %d>%d", e.App, e.Old, e.New))
+				return nil
+			},
+		})
+		if err != nil || strings.Join(found, "|") != c.want {
+			t.Errorf("%s: %q, %v; want %s", c.fields, found, err, c.want)
+		}
+	}
+}

@@ -30,6 +30,7 @@ with file and line. Needs no agent, and changes nothing.`,
 type verdict struct {
 	OK     bool          `json:"ok"`
 	Apps   []string      `json:"apps"`
+	Pools  []string      `json:"pools"`
 	Faults config.Faults `json:"faults"`
 }
 
@@ -44,10 +45,13 @@ func setupCheck(flags *pflag.FlagSet) cli.Run {
 			load = config.LoadOffline
 		}
 		cfg, err := load(*path)
-		v := verdict{OK: err == nil, Apps: []string{}, Faults: config.Faults{}}
+		v := verdict{OK: err == nil, Apps: []string{}, Pools: []string{}, Faults: config.Faults{}}
 		if v.OK {
 			for _, app := range cfg.Apps() {
 				v.Apps = append(v.Apps, app.ID())
+			}
+			for _, pool := range cfg.Pools() {
+				v.Pools = append(v.Pools, pool.ID())
 			}
 		} else if !errors.As(err, &v.Faults) {
 			return err
@@ -56,7 +60,11 @@ func setupCheck(flags *pflag.FlagSet) cli.Run {
 		case *asJSON:
 			env.Stdout.JSON(v)
 		case v.OK:
-			env.Stdout.Linef("%s is valid: %s, %s.", *path, report.Count(len(cfg.Tenants), "tenant"), report.Count(len(v.Apps), "app"))
+			counts := report.Count(len(cfg.Tenants), "tenant") + ", " + report.Count(len(v.Apps), "app")
+			if len(v.Pools) > 0 {
+				counts += ", " + report.Count(len(v.Pools), "pool")
+			}
+			env.Stdout.Linef("%s is valid: %s.", *path, counts)
 		default:
 			// Bare lines, in the form that editors jump to.
 			env.Stderr.Text(err.Error())

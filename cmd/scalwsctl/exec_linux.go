@@ -18,9 +18,10 @@ import (
 
 func execCommand() cli.Command {
 	return cli.Command{
-		Name:    "exec",
-		Args:    []string{"APP", "COMMAND..."},
-		Summary: "run a command as an app",
+		Name:     "exec",
+		Args:     []string{"APP", "COMMAND..."},
+		AppsOnly: true,
+		Summary:  "run a command as an app",
 		Description: `Run COMMAND with the app's user, environment and slice, in its directory as it is on
 disk now, and exit with its status. No shell runs. Put -- before COMMAND.`,
 		Examples: []cli.Example{
@@ -63,7 +64,7 @@ func runExec(ctx context.Context, env *cli.Env, args []string) error {
 	return err
 }
 
-// reachableApp returns the id of an app whose manager and journal this process can reach.
+// reachableApp returns the id of an app or a pool whose manager and journal this process can reach.
 func reachableApp(ctx context.Context, env *cli.Env, name string) (*admin.Client, string, error) {
 	client, err := env.Client()
 	if err != nil {
@@ -73,9 +74,9 @@ func reachableApp(ctx context.Context, env *cli.Env, name string) (*admin.Client
 	if err != nil {
 		return nil, "", err
 	}
-	app, err := status.FindApp(name)
+	id, err := status.FindID(name)
 	if err == nil && status.Manager == "sandbox" {
 		err = errors.New("this agent's systemd and journal are private to its sandbox; run scalwsd with --user, or as a service")
 	}
-	return client, app.ID, err
+	return client, id, err
 }

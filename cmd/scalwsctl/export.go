@@ -18,7 +18,7 @@ func exportCommand() cli.Command {
 		Summary: "print an app's recorded snapshots, as replay reads them",
 		Description: `Print the snapshots that the agent has recorded, oldest first, one JSON object
 a line, with or without --json. server.recording says how long they are kept.
-Name an app that has left the configuration as TENANT/APP.`,
+Name an app that has left the configuration as TENANT/APP. APP may be a pool.`,
 		Examples: []cli.Example{
 			{Purpose: "Keep the last week.", Line: "scalwsctl export shop --since 7d > week.jsonl"},
 			{Purpose: "Try other settings on the last hour.", Line: "scalwsctl export shop --since 1h | scalwsctl replay --config new.yaml -"},

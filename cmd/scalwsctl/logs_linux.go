@@ -21,7 +21,8 @@ func logsCommand() cli.Command {
 		Args:    []string{"APP"},
 		Summary: "show what an app's workers and proxy wrote",
 		Description: `Show the journal of all the app's slots and revisions, and of its proxy, with each
-line's unit. Given as tenant/app, it works with the agent down and for a removed app.`,
+line's unit. Given as tenant/app, it works with the agent down and for a removed app.
+APP may be a pool, whose sessions' lines are shown.`,
 		Examples: []cli.Example{
 			{Purpose: "Watch a deploy.", Line: "sudo scalwsctl logs shop -f"},
 			{Purpose: "Read the last hour.", Line: "sudo scalwsctl logs shop --since -1h"},

@@ -10,6 +10,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/policy"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"scalwsctl": main}) }
@@ -70,6 +71,11 @@ func (fakeAgent) Status() admin.Status {
 			{ID: "acme/blog", State: admin.AppRunning},
 			{ID: "beta/blog", State: admin.AppStopped},
 		},
+		Pools: []admin.Pool{{
+			ID: "acme/agents", Revision: "1a", Mode: "auto", Policy: "step", Active: 3, Held: 2, Suspended: 4, Waiting: 1,
+			Ceiling: 5, MinActive: 1, MaxActive: 20, Why: []string{"It is full."},
+			Window: &policy.Snapshot{Pool: &policy.Pool{Acquires: 7, Evictions: 1}},
+		}},
 	}
 }
 
@@ -93,4 +99,24 @@ func (fakeAgent) Steer(context.Context, admin.Caller, string, admin.Action, int)
 
 func (fakeAgent) Down(context.Context, admin.Caller) (admin.Result, error) {
 	return admin.Result{Notes: []string{"Stopped 3 apps."}}, nil
+}
+
+func (fakeAgent) Acquire(_ context.Context, pool string, claim admin.Claim) (admin.Session, error) {
+	if claim.Identity == "late" {
+		return admin.Session{}, admin.Errorf(admin.ErrExhausted, "%s is exhausted after %v", pool, claim.Wait)
+	}
+	return admin.Session{Identity: claim.Identity, Unit: "a.service", PID: 42, Endpoint: "/run/sock", Held: true}, nil
+}
+
+func (fakeAgent) Release(string, string) error { return nil }
+
+func (fakeAgent) End(_ context.Context, _ admin.Caller, _, identity string) error {
+	return admin.Errorf(admin.ErrNotFound, "no session of %s", identity)
+}
+
+func (fakeAgent) Sessions(string) ([]admin.Session, error) {
+	return []admin.Session{
+		{Identity: "Zoë", State: admin.SessionActive, Held: true, PID: 42, MemoryBytes: new(uint64(2 << 20)), Since: time.Now()},
+		{Identity: "ana", State: admin.SessionSuspended, PID: 43, Detail: "evicted", Since: time.Now()},
+	}, nil
 }

@@ -15,7 +15,8 @@ func recommendationsCommand() cli.Command {
 		Summary: "list recent decisions, with their reasons",
 		Description: `List what the agent recommended, applied, rolled back or was kept from doing,
 oldest first. It remembers server.optimizer.journal_size entries; for older
-ones, run: journalctl -t scalws::audit`,
+ones, run: journalctl -t scalws::audit
+APP may be a pool, whose entries move its ceiling.`,
 		Examples: []cli.Example{
 			{Purpose: "See what autoscale: auto would have done.", Line: "scalwsctl recommendations shop"},
 			{Purpose: "Fetch what is new since entry 120.", Line: "scalwsctl recommendations --after 120 --json"},

@@ -22,8 +22,9 @@ func replayCommand() cli.Command {
 		Description: `Run snapshots, one JSON object a line, through the agent's own engine, and print
 its decisions. "-" reads standard input. Needs no agent, nor the apps' files.
 
-Each line needs "time", and "app" unless the configuration has only one.
-"ready" and "target" come from the lines; an absent field is zero or null.
+Each line needs "time", and "app" unless the configuration has only one app or pool.
+"ready", "target" and a pool's "ceiling" come from the lines; an absent field is
+zero or null.
 "engine", which 'scalwsctl export' adds, sets streaks and cooldowns as they were.
 A line may be 64 KiB long. With --json, each decision is one line.`,
 		Examples: []cli.Example{

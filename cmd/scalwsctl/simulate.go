@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -20,9 +21,10 @@ import (
 
 func simulateCommand() cli.Command {
 	return cli.Command{
-		Name:    "simulate",
-		Args:    []string{"[POLICY...]"},
-		Summary: "try a policy on recorded load, against a model of the app",
+		Name:     "simulate",
+		Args:     []string{"[POLICY...]"},
+		AppsOnly: true,
+		Summary:  "try a policy on recorded load, against a model of the app",
 		Description: `Run the agent's own engine against a model of the app's queue and workers, and
 draw the load and the workers. Needs no agent, systemd or the apps' files.
 
@@ -93,6 +95,9 @@ func (s *simulation) run(env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
+	if pool := s.pool(cfg); pool != nil {
+		return fmt.Errorf("%s is a pool, and simulate models only an app's requests and workers; try a pool's policy with scalwsctl replay", pool.ID())
+	}
 	if apps := cfg.Apps(); s.app == "" {
 		if len(apps) != 1 {
 			return cli.Usagef("the configuration has %s; name one with --app APP", report.Count(len(apps), "app"))
@@ -128,6 +133,19 @@ func (s *simulation) run(env *cli.Env, args []string) error {
 		env.Stdout.JSON(view.JSON(s.compare != nil))
 	} else {
 		env.Stdout.Simulation(view, s.svg == "")
+	}
+	return nil
+}
+
+// pool returns the pool that --app must mean, if it can mean no app.
+func (s *simulation) pool(cfg *config.Config) *config.Pool {
+	if slices.ContainsFunc(cfg.Apps(), func(app *config.App) bool { return s.app == "" || s.app == app.Name }) {
+		return nil
+	}
+	for _, pool := range cfg.Pools() {
+		if slices.Contains([]string{"", pool.Name, pool.ID()}, s.app) {
+			return pool
+		}
 	}
 	return nil
 }

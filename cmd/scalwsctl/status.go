@@ -16,7 +16,8 @@ func statusCommand() cli.Command {
 		Args:    []string{"[APP]"},
 		Summary: "show each app's workers, and why it has that many",
 		Description: `Show the workers, load, memory and slots of every app, or of APP, and why it
-has that many workers. Warnings about the host come first.`,
+has that many workers. Warnings about the host come first. APP may be a pool,
+shown with its sessions and why its ceiling is where it is.`,
 		Examples: []cli.Example{
 			{Purpose: "Look at one app.", Line: "scalwsctl status acme/shop"},
 			{Purpose: "List the apps that lack workers.", Line: "scalwsctl status --json | jq -r '.apps[] | select(.ready < .target).id'"},

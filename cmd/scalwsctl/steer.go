@@ -22,7 +22,8 @@ func restartCommand() cli.Command {
 		Summary: "deploy the code that is on disk now",
 		Description: `Resolve the app's directory and read its env file again, start a new revision, and
 move the traffic once it is ready. When this returns, only new code answers.
-If the new revision fails, so does the command, and the old one serves on.`,
+If the new revision fails, so does the command, and the old one serves on.
+For a pool, only new sessions get the new revision.`,
 		Examples: []cli.Example{
 			{Purpose: "Deploy a release.", Line: "ln -sfn releases/42 /srv/shop/current && scalwsctl restart shop"},
 		},
@@ -35,7 +36,8 @@ func scaleCommand() cli.Command {
 		Args:    []string{"APP", "N"},
 		Summary: "set an app's target by hand",
 		Description: `Set the target to N, within workers.min and workers.max, and wait until that many
-workers are ready. The policy goes on from N, unless the app is paused.`,
+workers are ready. The policy goes on from N, unless the app is paused.
+For a pool, N is the ceiling, within sessions.min_active and sessions.max_active.`,
 		Examples: []cli.Example{
 			{Purpose: "Hold six workers through a sale.", Line: "scalwsctl pause shop && scalwsctl scale shop 6"},
 		},
@@ -54,22 +56,24 @@ func pauseCommand() cli.Command {
 		Summary: "suspend an app's scaling decisions",
 		Description: `Keep the target where it is until resume, also across reboots. The app goes on
 serving, and a worker that fails is still replaced. A new revision still starts at
-workers.min, unless on_reload is keep.`,
+workers.min, unless on_reload is keep. A pool keeps its ceiling.`,
 		Examples: []cli.Example{{Purpose: "Keep the workers as they are during an incident.", Line: "scalwsctl pause shop"}},
 	})
 }
 
 func resumeCommand() cli.Command {
 	return steer(admin.Resume, "Resumed.", cli.Command{
-		Summary:     "resume an app's scaling decisions",
-		Description: `Undo pause. The policy goes on from the present target, with fresh streaks.`,
-		Examples:    []cli.Example{{Purpose: "Hand the app back to its policy.", Line: "scalwsctl resume shop"}},
+		Summary: "resume an app's scaling decisions",
+		Description: `Undo pause. The policy goes on from the present target, with fresh streaks.
+APP may be a pool.`,
+		Examples: []cli.Example{{Purpose: "Hand the app back to its policy.", Line: "scalwsctl resume shop"}},
 	})
 }
 
 func stopCommand() cli.Command {
 	return steer(admin.Stop, "Stopped.", cli.Command{
-		Summary: "drain an app and close its address",
+		AppsOnly: true,
+		Summary:  "drain an app and close its address",
 		Description: `Finish the app's requests, close its address and stop its workers. It stays
 stopped until start, also across reloads and reboots.`,
 		Examples: []cli.Example{{Purpose: "Take an app down for maintenance.", Line: "scalwsctl stop shop"}},
@@ -78,6 +82,7 @@ stopped until start, also across reloads and reboots.`,
 
 func startCommand() cli.Command {
 	return steer(admin.Start, "Started.", cli.Command{
+		AppsOnly:    true,
 		Summary:     "start an app that was stopped",
 		Description: `Start the code that is on disk now, at the app's last target, and wait until it serves.`,
 		Examples:    []cli.Example{{Purpose: "Bring an app back.", Line: "scalwsctl start shop"}},

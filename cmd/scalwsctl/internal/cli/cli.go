@@ -30,6 +30,8 @@ type Command struct {
 	Summary, Description string
 	Examples             []Example
 	Hidden               bool
+	// AppsOnly keeps pools out of what completion offers for APP.
+	AppsOnly bool
 	// Setup declares the flags and does nothing else, since help calls it too.
 	Setup func(*pflag.FlagSet) Run
 }

@@ -44,8 +44,8 @@ func (p Program) Complete(ctx context.Context, env *Env, words []string) []strin
 		placeholder = strings.Trim(command.Args[flags.NArg()], "[].")
 	}
 	switch {
-	case placeholder == "APP":
-		return offer(last, appChoices(ctx, env, last))
+	case placeholder == "APP" || placeholder == "POOL":
+		return offer(last, nameChoices(ctx, env, last, placeholder == "APP", !command.AppsOnly))
 	case placeholder == "DIR":
 		return []string{"directories"}
 	case placeholder == "FILE" || strings.Contains(placeholder, "."):
@@ -94,8 +94,8 @@ func flagChoices(flags *pflag.FlagSet) (choices []string) {
 	return choices
 }
 
-// appChoices has every id and, once something is typed, each name that only one tenant has.
-func appChoices(ctx context.Context, env *Env, prefix string) (choices []string) {
+// nameChoices has every id and, once something is typed, each name that only one tenant has.
+func nameChoices(ctx context.Context, env *Env, prefix string, apps, pools bool) (choices []string) {
 	client, err := env.Client()
 	if err != nil {
 		return nil
@@ -106,17 +106,27 @@ func appChoices(ctx context.Context, env *Env, prefix string) (choices []string)
 	if err != nil {
 		return nil
 	}
+	type member struct{ id, name, about string }
+	var members []member
 	owners := map[string]int{}
-	for _, app := range status.Apps {
-		_, name, _ := strings.Cut(app.ID, "/")
-		owners[name]++
+	add := func(wanted bool, id, about string) {
+		if _, name, _ := strings.Cut(id, "/"); wanted {
+			members = append(members, member{id, name, about})
+			owners[name]++
+		}
 	}
 	for _, app := range status.Apps {
-		word := app.ID
-		if _, name, _ := strings.Cut(app.ID, "/"); owners[name] == 1 && !strings.HasPrefix(app.ID, prefix) {
-			word = name
+		add(apps, app.ID, string(app.State))
+	}
+	for _, pool := range status.Pools {
+		add(pools, pool.ID, "pool")
+	}
+	for _, m := range members {
+		word := m.id
+		if owners[m.name] == 1 && !strings.HasPrefix(m.id, prefix) {
+			word = m.name
 		}
-		choices = append(choices, word+":"+string(app.State))
+		choices = append(choices, word+":"+m.about)
 	}
 	return choices
 }

@@ -20,7 +20,7 @@ func (p Program) help() string {
 			fmt.Fprintf(&b, "  %-*s  %s\n", width, c.synopsis(), c.Summary)
 		}
 	}
-	fmt.Fprintf(&b, "\n%s\nAPP is tenant/app, or app where only one tenant has it.\n", globalHelp())
+	fmt.Fprintf(&b, "\n%s\nAPP is tenant/app, or app where only one tenant has it; POOL likewise.\n", globalHelp())
 	fmt.Fprintf(&b, "Exit status: 0 for success, 1 for failure, 2 for wrong usage.\n")
 	fmt.Fprintf(&b, "Run '%s help COMMAND' for a command's flags and examples.", p.Name)
 	return b.String()

@@ -1,0 +1,20 @@
+package tenant
+
+import "golang.org/x/sys/unix"
+
+// MayRun reports whether the account may execute a program.
+func (a Account) MayRun(program string) bool { return a.may(program, unix.X_OK) }
+
+// MayGetDirectory reports whether the account, or GiveDirectory for it, can make a directory in parent.
+func (a Account) MayGetDirectory(parent string) bool {
+	return a.Name != "" && onlyRootControls(parent) || a.may(parent, unix.W_OK|unix.X_OK)
+}
+
+func (a Account) may(path string, mode uint32) bool {
+	// Without AT_EACCESS the kernel would answer for the real user, root.
+	try := func() error { return unix.Faccessat2(unix.AT_FDCWD, path, mode, unix.AT_EACCESS) }
+	if a.Name == "" {
+		return try() == nil
+	}
+	return a.as(try) == nil
+}
