@@ -1,0 +1,143 @@
+package testbed
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/scalws/scalws/agent/admin"
+)
+
+// A Pool drives one session pool through the admin API.
+type Pool struct {
+	ID     string
+	Client *admin.Client
+	bed    *Bed
+}
+
+// Pool takes a full id.
+func (b *Bed) Pool(id string) Pool {
+	b.t.Helper()
+	client, err := admin.NewClient(b.Admin)
+	b.Must(err)
+	client.StateHome = b.Path("state")
+	return Pool{id, client, b}
+}
+
+// TryAcquire never fails the test, so any goroutine may call it.
+func (p Pool) TryAcquire(ctx context.Context, claim admin.Claim) (admin.Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.bed.Patience)
+	defer cancel()
+	return p.Client.Acquire(ctx, p.ID, claim)
+}
+
+// Acquire must succeed.
+func (p Pool) Acquire(identity string) admin.Session {
+	p.bed.t.Helper()
+	session, err := p.TryAcquire(p.bed.t.Context(), admin.Claim{Identity: identity})
+	p.bed.Must(err)
+	return session
+}
+
+// Release releases in the order given, and must succeed.
+func (p Pool) Release(identities ...string) {
+	p.bed.t.Helper()
+	for _, identity := range identities {
+		p.bed.Must(p.Client.Release(p.bed.t.Context(), p.ID, identity))
+	}
+}
+
+// End must succeed.
+func (p Pool) End(identity string) {
+	p.bed.t.Helper()
+	p.bed.Must(p.Client.End(p.bed.t.Context(), p.ID, identity))
+}
+
+// Sessions lists them by identity.
+func (p Pool) Sessions() []admin.Session {
+	p.bed.t.Helper()
+	sessions, err := p.Client.Sessions(p.bed.t.Context(), p.ID)
+	p.bed.Must(err)
+	return sessions
+}
+
+// Status is zero if there is no such pool.
+func (p Pool) Status() admin.Pool {
+	p.bed.t.Helper()
+	for _, pool := range p.bed.Status().Pools {
+		if pool.ID == p.ID {
+			return pool
+		}
+	}
+	return admin.Pool{}
+}
+
+// WaitSessions waits until the sessions are as in "ana:held bob:active eve:suspended",
+// and the kernel has frozen the suspended ones and no other.
+func (p Pool) WaitSessions(want string) {
+	p.bed.t.Helper()
+	p.bed.Eventually(func() error {
+		var words []string
+		for _, s := range p.Sessions() {
+			state := string(s.State)
+			if s.Held && s.State == admin.SessionActive {
+				state = "held"
+			}
+			if frozen, err := Frozen(s); err != nil || frozen != (s.State == admin.SessionSuspended) {
+				state += fmt.Sprintf("(frozen: %t, %v)", frozen, err)
+			}
+			words = append(words, s.Identity+":"+state)
+		}
+		if got := strings.Join(words, " "); got != want {
+			return fmt.Errorf("the sessions of %s are %q, want %q", p.ID, got, want)
+		}
+		return nil
+	})
+}
+
+// CgroupFile reads a file of a session's cgroup, without the code under test.
+func CgroupFile(s admin.Session, name string) (string, error) {
+	groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", s.PID))
+	if err != nil {
+		return "", err
+	}
+	_, group, _ := strings.Cut(string(groups), "0::")
+	text, err := os.ReadFile(filepath.Join("/sys/fs/cgroup", strings.TrimSpace(group), name))
+	return strings.TrimSpace(string(text)), err
+}
+
+// Frozen is the kernel's word on a session.
+func Frozen(s admin.Session) (bool, error) {
+	events, err := CgroupFile(s, "cgroup.events")
+	return strings.Contains(events, "frozen 1"), err
+}
+
+// Counter is the answer of test/apps/session/counter.js.
+type Counter struct {
+	Count, PID, UID       int
+	Ready                 bool
+	Digest, Identity, Cwd string
+}
+
+// Count sends counter.js one request for target, a path and query.
+func (b *Bed) Count(s admin.Session, target string) (c Counter) {
+	b.t.Helper()
+	network := "tcp"
+	if filepath.IsAbs(s.Endpoint) {
+		network = "unix"
+	}
+	client := b.Client()
+	client.Transport = &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, s.Endpoint)
+	}}
+	response, err := client.Get("http://session" + target)
+	b.Must(err)
+	defer response.Body.Close()
+	b.Must(json.NewDecoder(response.Body).Decode(&c))
+	return c
+}
