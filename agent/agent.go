@@ -144,10 +144,10 @@ const thawTimeout = 10 * time.Second
 // and needs only the state on disk.
 func (a *agent) leave() {
 	apps := a.allApps()
-	for _, app := range apps {
-		app.Close()
-	}
 	var frozen []string
+	for _, app := range apps {
+		frozen = append(frozen, app.Close()...)
+	}
 	pools := a.allPools()
 	for _, pool := range pools {
 		frozen = append(frozen, pool.Close()...)

@@ -57,8 +57,12 @@ type Rules struct {
 	UpWindows, DownWindows int
 	// UpCooldown and DownCooldown are the least time between two firings of a rule.
 	UpCooldown, DownCooldown time.Duration
-	Rollback                 RollbackScope
-	Memory                   MemoryGauge
+	// Hold, unless zero, is for a policy that follows load as it comes: the target
+	// shrinks only to the highest size wished for in that time. The engine then
+	// takes extra snapshots too, and grows while workers boot.
+	Hold     time.Duration
+	Rollback RollbackScope
+	Memory   MemoryGauge
 }
 
 // StandardRules suit most policies: they grow at once, and shrink after three

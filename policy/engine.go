@@ -10,10 +10,13 @@ func Decide(cfg Config, prev State, s Snapshot) (State, []Decision) {
 	if !w.s.Time.After(prev.Time) {
 		return prev, nil
 	}
+	if s.Extra {
+		return w.decideExtra()
+	}
 	w.st.Time, w.st.ChangedTo = w.s.Time, 0
 	if w.suspended() {
 		w.st.resetAllStreaks()
-		w.st.Pending, w.st.Failing = Comparison{}, false
+		w.st.Pending, w.st.Failing, w.st.Hold = Comparison{}, false, HoldState{}
 		return w.st, nil
 	}
 	gap := !prev.Time.IsZero() && w.s.Time.Sub(prev.Time) > cfg.Interval+cfg.Interval/2
@@ -21,7 +24,20 @@ func Decide(cfg Config, prev State, s Snapshot) (State, []Decision) {
 		w.st.resetAllStreaks()
 	}
 	w.advise()
-	if rolledBack := w.compare(gap); !rolledBack {
+	sampled := false
+	if h := &w.st.Hold; w.holds() {
+		h.Before, sampled = w.figures(), w.s.Time.Sub(h.Sampled) < cfg.Interval
+	}
+	// A window's averages say nothing that its extra snapshots have not said sooner.
+	if rolledBack := w.compare(gap); !rolledBack && !sampled {
+		w.applyRules()
+	}
+	return w.st, w.decisions
+}
+
+func (w *window) decideExtra() (State, []Decision) {
+	if w.holds() && !w.suspended() && w.s.Time.After(w.st.Hold.Sampled) {
+		w.st.Hold.Sampled, w.st.ChangedTo = w.s.Time, 0
 		w.applyRules()
 	}
 	return w.st, w.decisions
@@ -34,6 +50,8 @@ type window struct {
 	s         Snapshot
 	decisions []Decision
 	the       *terms
+	// old is the snapshot's own target.
+	old int
 }
 
 func newWindow(cfg Config, st State, s Snapshot) window {
@@ -41,24 +59,34 @@ func newWindow(cfg Config, st State, s Snapshot) window {
 	// would not have.
 	s.Time = s.Time.UTC()
 	if cfg.Pool {
-		return window{cfg: cfg, st: st, s: s.asPool(), the: &poolTerms}
+		return window{cfg: cfg, st: st, s: s.asPool(), the: &poolTerms, old: s.asPool().Target}
 	}
 	s.Pool = nil
-	return window{cfg: cfg, st: st, s: s, the: &appTerms}
+	return window{cfg: cfg, st: st, s: s, the: &appTerms, old: s.Target}
 }
 
 func (w *window) suspended() bool { return w.cfg.Mode == Off || w.s.Paused }
 
 func (w *window) record(rule string, event Event, target int, reason string) {
-	d := Decision{Rule: rule, Event: event, Old: w.s.Target, New: target, Reason: reason}
+	d := Decision{Rule: rule, Event: event, Old: w.old, New: target, Reason: reason}
 	if d.Changes() {
 		w.st.ChangedTo = target
+		if w.holds() {
+			w.st.Hold.Target = target
+		}
 	}
 	w.decisions = append(w.decisions, d)
 }
 
 func (w *window) applyRules() {
+	w.assumeAdvice()
 	by := w.wish()
+	if w.holds() {
+		// While a need above the target is held, so is the episode that had a blocked entry.
+		if by = w.noteNeed(by); by == 0 && w.peakNeed() > w.s.Target {
+			return
+		}
+	}
 	if by == 0 {
 		w.st.resetRuleStreaks()
 		return
@@ -74,7 +102,7 @@ func (w *window) applyRules() {
 		w.fire(r, w.bounded(by))
 	case first&blockingGates != 0 && !state.Blocked:
 		state.Blocked = true
-		w.record(string(r), Blocked, w.s.Target, w.streakReason(r)+" "+w.describe(first, r))
+		w.record(string(r), Blocked, w.old, w.streakReason(r)+" "+w.describe(first, r))
 	}
 }
 
@@ -91,7 +119,7 @@ func (w *window) wish() int {
 		return wish.By
 	}
 	if !wasFailing {
-		w.record(w.cfg.Policy.Name(), Failed, w.s.Target, w.failureReason(err))
+		w.record(w.cfg.Policy.Name(), Failed, w.old, w.failureReason(err))
 	}
 	return 0
 }
@@ -106,6 +134,9 @@ func (w *window) evaluate(wantReason bool) (Wish, error) {
 		Max:               w.cfg.Max,
 		TargetConcurrency: w.cfg.TargetConcurrency,
 		WantReason:        wantReason,
+	}
+	if in.Rate = w.s.Rate; !w.s.Extra {
+		in.Rate = float64(w.s.Requests) / max(w.cfg.Interval, 1).Seconds()
 	}
 	if pool := w.s.Pool; pool != nil {
 		in.Load, in.Demand = pool.Fill(), float64(pool.Active)
@@ -127,18 +158,15 @@ func (w *window) bounded(by int) int {
 }
 
 func (w *window) fire(r rule, target int) {
-	if w.st.Pending.open() {
-		w.conclude("the " + w.the.size + " changed again first")
-	}
 	event, reason := Recommended, w.streakReason(r)
+	w.openComparison(target)
 	if w.cfg.Mode == Auto {
 		event = Applied
-		w.st.Pending = Comparison{
-			Old: w.s.Target, New: target,
-			Requests: w.s.Requests, ErrorRatio: w.s.ErrorRatio, P95Ms: w.s.P95Ms,
-		}
 	} else if w.cfg.NotApplied != "" {
 		reason += " " + w.cfg.NotApplied
+	}
+	if w.holds() && event == Recommended {
+		w.st.Hold.Advised = target
 	}
 	w.record(string(r), event, target, reason)
 	state := w.st.of(r)
@@ -148,6 +176,9 @@ func (w *window) fire(r rule, target int) {
 
 func (w *window) streakReason(r rule) string {
 	wish, _ := w.evaluate(true) // It has just succeeded on this input.
+	if w.holds() {
+		return w.holdReason(r, wish)
+	}
 	return sentence(fmt.Sprintf("%s; %s has counted %s in a row",
 		clause(wish.Reason), r, count(w.st.of(r).Streak, "window")))
 }

@@ -13,6 +13,7 @@ func Explain(cfg Config, st State, last Snapshot) []string {
 	if why := w.whyNoRules(); why != "" {
 		return []string{why}
 	}
+	w.assumeAdvice()
 	lines := w.explainWish()
 	if c := st.Pending; c.open() {
 		lines = append(lines, w.explainPending(c))
@@ -53,7 +54,7 @@ func (w *window) explainWish() []string {
 		lines = append(lines, fmt.Sprintf("The last window changed the %s from %d to %d.", w.the.size, w.s.Target, to))
 		w.s.Target = to
 	}
-	if wish.By != 0 {
+	if wish.By > 0 || wish.By < 0 && (!w.holds() || w.s.Target <= w.cfg.floor() || w.wellBelowTarget(w.s.Target+wish.By)) {
 		return append(lines, w.explainRule(wish.By)...)
 	}
 	lines = append(lines, fmt.Sprintf("The %s stays at %d while that lasts.", w.the.size, w.s.Target))
@@ -68,7 +69,7 @@ func (w *window) explainRule(by int) []string {
 	closed := w.closedGates(r)
 	// At a bound the streak and cooldown lead nowhere, and would only mislead.
 	if closed&(gateMax|gateMin) != 0 {
-		return w.describeAll(closed&^(gateStreak|gateCooldown|gateReady), r)
+		return w.describeAll(closed&^(gateStreak|gateCooldown|gateHold|gateReady), r)
 	}
 	lines := w.describeAll(closed, r)
 	if closed&^timedGates != 0 {
@@ -92,6 +93,13 @@ func (w *window) describeAll(closed gates, r rule) []string {
 
 // untilOpen is the time to the first window in which all timed gates are open.
 func (w *window) untilOpen(r rule) time.Duration {
+	if w.holds() {
+		wait := max(w.cooldownLeft(r), w.suppressionLeft(r), 0)
+		if r == scaleDown {
+			return max(wait, w.holdLeft())
+		}
+		return wait
+	}
 	interval := max(w.cfg.Interval, 1)
 	wait := max(w.cooldownLeft(r), w.suppressionLeft(r), time.Duration(w.windowsLeft(r))*interval, interval)
 	return (wait + interval - 1).Truncate(interval)

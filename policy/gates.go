@@ -15,6 +15,7 @@ type gates uint
 const (
 	gateStreak gates = 1 << iota
 	gateCooldown
+	gateHold
 	gateSuppression
 	gateMax
 	gateMemory
@@ -24,7 +25,7 @@ const (
 	// blockingGates earn a blocked entry. The rest are ordinary waiting or rest.
 	blockingGates = gateSuppression | gateMax | gateMemory
 	// timedGates open by themselves if load stays as it is.
-	timedGates = gateStreak | gateCooldown | gateSuppression
+	timedGates = gateStreak | gateCooldown | gateHold | gateSuppression
 )
 
 func (g gates) first() gates { return g & -g }
@@ -39,16 +40,16 @@ func (g gates) when(closed bool) gates {
 // closedGates is the one statement of when a rule may fire, for Decide and
 // Explain alike.
 func (w *window) closedGates(r rule) gates {
-	closed := gateStreak.when(w.windowsLeft(r) > 0) |
+	closed := gateStreak.when(w.windowsLeft(r) > 0 && !w.holds()) |
 		gateCooldown.when(w.cooldownLeft(r) > 0) |
 		gateSuppression.when(w.suppressionLeft(r) > 0)
 	if r == scaleDown {
-		return closed | gateMin.when(w.s.Target <= w.cfg.floor())
+		return closed | gateHold.when(w.holdLeft() > 0) | gateMin.when(w.s.Target <= w.cfg.floor())
 	}
 	return closed |
 		gateMax.when(w.s.Target >= w.cfg.Max) |
 		gateMemory.when(!w.memoryHasRoom()) |
-		gateReady.when(w.s.Ready < w.s.Target)
+		gateReady.when(w.s.Ready < w.s.Target && !w.holds())
 }
 
 func (w *window) windowsLeft(r rule) int {
@@ -97,6 +98,9 @@ func (w *window) describe(g gates, r rule) string {
 	case gateCooldown:
 		return fmt.Sprintf("The cooldown of %s ends %s (%s is %s).",
 			r, w.after(w.cooldownLeft(r)), r.setting("cooldown"), duration(w.cfg.Rules.cooldown(r)))
+	case gateHold:
+		return fmt.Sprintf("The need has been as high as %d within scaling.hold, %s; the target shrinks once it has stayed well below %d for that long.",
+			w.peakNeed(), duration(w.cfg.Rules.Hold), w.s.Target)
 	case gateSuppression:
 		return fmt.Sprintf("After a rollback, %s is suppressed; that ends %s. %s",
 			r, w.after(w.suppressionLeft(r)), rollbackHint(r))

@@ -22,6 +22,8 @@ type Input struct {
 	Load float64
 	// Demand is the size at which Load would be 1.
 	Demand float64
+	// Rate is requests a second.
+	Rate float64
 	// Current is the size that a wish moves, between Min and Max: for an app,
 	// its target; for a pool, its ceiling.
 	Current, Min, Max int

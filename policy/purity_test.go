@@ -19,7 +19,7 @@ func TestUsesNoIOClockOrRandomness(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, path := range pkg.Imports {
-		if !slices.Contains([]string{"fmt", "math", "strconv", "strings", "time", "unicode", "unicode/utf8"}, path) {
+		if !slices.Contains([]string{"fmt", "math", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}, path) {
 			t.Errorf("imports %s", path)
 		}
 	}

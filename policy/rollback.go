@@ -13,6 +13,30 @@ const (
 	suppression    = 10 * time.Minute
 )
 
+// figures are those that a change is compared with.
+func (w *window) figures() Comparison {
+	if w.s.Extra {
+		return w.st.Hold.Before
+	}
+	return Comparison{Requests: w.s.Requests, ErrorRatio: w.s.ErrorRatio, P95Ms: w.s.P95Ms}
+}
+
+func (w *window) openComparison(target int) {
+	pending := &w.st.Pending
+	if pending.open() && !w.s.Extra {
+		w.conclude("the " + w.the.size + " changed again first")
+	}
+	if w.cfg.Mode != Auto {
+		return
+	}
+	// Extra snapshots record no outcome: the changes that follow each other count as one.
+	if !pending.open() {
+		*pending = w.figures()
+		pending.Old = w.s.Target
+	}
+	pending.New, pending.Windows = target, 0
+}
+
 // compare advances the pending comparison, and reports whether it rolled back.
 func (w *window) compare(gap bool) bool {
 	pending := &w.st.Pending

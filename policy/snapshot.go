@@ -48,6 +48,14 @@ type Snapshot struct {
 	// Paused makes the engine treat this window as it does in mode Off.
 	Paused bool `json:"paused,omitempty"`
 
+	// Extra marks a snapshot between windows, for rules with a Hold. Its Rate is
+	// requests a second over the last RateSpan, or less after a jump; InFlight and Queued are of that
+	// moment, ServiceMs is a recent median, and it has no other figures of traffic.
+	Extra bool    `json:"extra,omitempty"`
+	Rate  float64 `json:"rate,omitempty"`
+	// UsualRate is Rate, averaged over the last several seconds.
+	UsualRate float64 `json:"usual_rate,omitempty"`
+
 	// Pool is nil for an app.
 	*Pool
 }

@@ -18,7 +18,8 @@ type State struct {
 	MemoryStreak int `json:"memory_streak,omitzero"`
 	ErrorStreak  int `json:"error_streak,omitzero"`
 	// Failing is set once the policy's failure has been recorded.
-	Failing bool `json:"failing,omitzero"`
+	Failing bool      `json:"failing,omitzero"`
+	Hold    HoldState `json:"hold,omitzero"`
 }
 
 // RuleState is the engine's memory of scale_up or scale_down.
@@ -47,7 +48,7 @@ type Comparison struct {
 // Cooldowns, suppressions and a pending comparison concern the app, and stay.
 func (st State) ForNewPolicy() State {
 	st.resetRuleStreaks()
-	st.Failing = false
+	st.Failing, st.Hold = false, HoldState{}
 	return st
 }
 

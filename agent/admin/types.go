@@ -80,6 +80,7 @@ type AppState string
 const (
 	AppStarting  AppState = "starting"
 	AppRunning   AppState = "running"
+	AppSleeping  AppState = "sleeping"
 	AppDeploying AppState = "deploying"
 	AppCrashLoop AppState = "crash-loop"
 	AppFailed    AppState = "failed"
@@ -94,6 +95,8 @@ type Slot struct {
 	PID      int       `json:"pid"`
 	Since    time.Time `json:"since"`
 	InFlight int       `json:"in_flight"`
+	// MemoryBytes is what a standby really holds in RAM.
+	MemoryBytes *uint64 `json:"memory_bytes,omitempty"`
 	// Route is the path prefix of a slot that is not the default runtime's.
 	Route string `json:"route,omitempty"`
 	// Detail says why a slot is not ready.
@@ -108,6 +111,7 @@ const (
 	SlotStarting SlotState = "starting"
 	SlotReady    SlotState = "ready"
 	SlotDraining SlotState = "draining"
+	SlotStandby  SlotState = "standby"
 	SlotFailed   SlotState = "failed"
 )
 

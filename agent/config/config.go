@@ -101,6 +101,10 @@ type Workers struct {
 	MaxConcurrency int
 	StartTimeout   time.Duration
 	StopTimeout    time.Duration
+	// IdleTimeout is how long an app with a minimum of 0 stays awake with no request.
+	IdleTimeout time.Duration
+	// Standby is the most booted workers that are kept frozen.
+	Standby int
 	// A worker is recycled at MaxRequests or above MaxMemoryBytes. Zero is no limit.
 	MaxRequests    int
 	MaxMemoryBytes uint64

@@ -7,7 +7,7 @@ import (
 	"github.com/scalws/scalws/policy"
 )
 
-var scalingSettings = scalingSection("threshold", thresholdType, trackingType, stepType, noneType)
+var scalingSettings = scalingSection("threshold", thresholdType, trackingType, stepType, noneType, demandType)
 
 var autoscaleSetting = value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), "recommend", "Whether decisions are made, recorded or applied.",
 	func(s scope) *policy.Mode { return &s.scaling.into.Mode })

@@ -96,7 +96,7 @@ func TestScriptsAreFoundCheckedAndSaved(t *testing.T) {
 	_, err := LoadOffline(filepath.Join(dir, "broken.yaml"))
 	wantFaults(t, err, "policies/broken.star:2: undefined: nothing")
 	_, err = LoadOffline(filepath.Join(dir, "missing.yaml"))
-	wantFaults(t, err, "missing.yaml:7: …none, broken, echo, picky")
+	wantFaults(t, err, "missing.yaml:7: …none, demand, broken, echo, picky")
 
 	loaded, err := LoadOffline(filepath.Join(dir, "scalws.yaml"))
 	if err != nil {

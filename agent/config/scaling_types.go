@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/scalws/scalws/policy"
 )
@@ -46,6 +47,17 @@ var targetLoad = ratio(1).then(func(load float64, _ place) (float64, error) {
 type tracking struct{ policy.TargetTracking }
 
 func (t *tracking) build(scope, *visit) policy.Policy { return t.TargetTracking }
+
+var demandType = scalingType("demand", func() *demand { return &demand{policy.DefaultDemand()} }, streaklessSettings,
+	value("target", targetLoad, "", "The load to aim at.",
+		func(s scope) *float64 { return &draft[*demand](s).Target }),
+	ruleSetting("hold", duration("100ms", "1d"), "How long a need for workers is held before the target shrinks.",
+		func(r *policy.Rules) *time.Duration { return &r.Hold }),
+)
+
+type demand struct{ policy.Demand }
+
+func (d *demand) build(scope, *visit) policy.Policy { return d.Demand }
 
 var noneType = scalingType("none", func() none { return none{} }, engineSettings)
 

@@ -25,7 +25,9 @@ type balancer struct {
 	plan    atomic.Pointer[wire.Plan]
 	// changed asks for an unprompted report.
 	changed chan struct{}
-	probes  sync.WaitGroup
+	// replanned says that a new plan is in force.
+	replanned chan struct{}
+	probes    sync.WaitGroup
 
 	mu      sync.Mutex
 	meter   meter
@@ -36,7 +38,8 @@ type balancer struct {
 }
 
 func newBalancer(silence time.Duration, log *log.Logger) *balancer {
-	b := &balancer{silence: silence, log: log, changed: make(chan struct{}, 1), active: map[string]*int{}, lanes: map[string]*lane{}}
+	b := &balancer{silence: silence, log: log, active: map[string]*int{}, lanes: map[string]*lane{}}
+	b.changed, b.replanned = make(chan struct{}, 1), make(chan struct{}, 1)
 	b.meter.start = time.Now()
 	b.plan.Store(&noPlan)
 	return b
@@ -75,6 +78,10 @@ func (b *balancer) arrive(t *ticket) (queued bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t.arrived = b.meter.advance()
+	if b.settings().Nudge && (b.meter.counters.Requests == 0 || t.arrived-b.meter.lastArrival > wire.Lull) {
+		b.notify()
+	}
+	b.meter.lastArrival = t.arrived
 	b.meter.counters.Requests++
 	b.meter.inFlight++
 	t.lane = b.laneFor(t)
@@ -115,6 +122,9 @@ func (b *balancer) rejoin(t *ticket) (queued bool) {
 func (b *balancer) enqueued(t *ticket, place *list.Element) {
 	t.place, t.granted = place, make(chan struct{})
 	b.meter.queued++
+	if len(t.lane.rotation) == 0 && t.lane.queue.Len() == 1 {
+		b.notify() // the app may be asleep
+	}
 }
 
 func (b *balancer) dequeue(t *ticket) {
@@ -195,6 +205,7 @@ func (b *balancer) depart(t *ticket) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := b.meter.advance()
+	b.meter.lastDeparture = now
 	if !t.stream || t.capped() {
 		b.meter.inFlight--
 	}
@@ -229,9 +240,11 @@ func (b *balancer) release(t *ticket, served bool, now time.Duration) {
 	b.dispatch(now)
 }
 
-func (b *balancer) notify() {
+func (b *balancer) notify() { signal(b.changed) }
+
+func signal(pending chan<- struct{}) {
 	select {
-	case b.changed <- struct{}{}:
+	case pending <- struct{}{}:
 	default:
 	}
 }

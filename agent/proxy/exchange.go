@@ -180,7 +180,7 @@ func (x *exchange) accept(res *http.Response) {
 
 // closeIfSpent tells the client when its connection can carry no further request.
 func (x *exchange) closeIfSpent() {
-	if x.proxy.stopping.Load() || x.body.unread() {
+	if x.proxy.closesConnections() || x.body.unread() {
 		x.w.Header().Set("Connection", "close")
 	}
 }

@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"errors"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +16,7 @@ type listener struct {
 	net.Listener
 	limits limits
 	start  time.Time
+	asleep func() bool
 
 	mu      sync.Mutex
 	room    sync.Cond
@@ -21,8 +24,8 @@ type listener struct {
 	closed  bool
 }
 
-func newListener(socket net.Listener, limits limits) *listener {
-	l := &listener{Listener: socket, limits: limits, start: time.Now(), clients: map[*client]struct{}{}}
+func newListener(socket net.Listener, limits limits, asleep func() bool) *listener {
+	l := &listener{Listener: socket, limits: limits, asleep: asleep, start: time.Now(), clients: map[*client]struct{}{}}
 	l.room.L = &l.mu
 	return l
 }
@@ -36,6 +39,13 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 	l.mu.Unlock()
 	conn, err := l.Listener.Accept()
+	for errors.Is(err, os.ErrDeadlineExceeded) {
+		if l.asleep() && !l.sweep(func(*client) bool { return true }) {
+			return nil, errResting
+		}
+		l.setDeadline(time.Time{})
+		conn, err = l.Listener.Accept()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +54,10 @@ func (l *listener) Accept() (net.Conn, error) {
 	defer l.mu.Unlock()
 	l.clients[c] = struct{}{}
 	return c, nil
+}
+
+func (l *listener) setDeadline(t time.Time) {
+	_ = l.Listener.(interface{ SetDeadline(time.Time) error }).SetDeadline(t) // It fails only once closed.
 }
 
 func (l *listener) Close() error {

@@ -14,7 +14,8 @@ type meter struct {
 	counters wire.Counters
 	latency  [wire.Buckets]uint64
 
-	inFlight, queued, streams int
+	inFlight, queued, streams  int
+	lastArrival, lastDeparture time.Duration
 }
 
 // advance brings the integrals up to now. Call it before changing a gauge.
@@ -59,7 +60,11 @@ func (m *meter) report() wire.Report {
 			counters.Latency[bucket] = count
 		}
 	}
-	return wire.Report{Version: wire.Version, Counters: counters, InFlight: m.inFlight, Queued: m.queued, Streams: m.streams}
+	report := wire.Report{Version: wire.Version, Counters: counters, InFlight: m.inFlight, Queued: m.queued, Streams: m.streams}
+	if m.inFlight+m.streams == 0 {
+		report.Idle = counters.Uptime - m.lastDeparture
+	}
+	return report
 }
 
 func classify(res *http.Response) answer {

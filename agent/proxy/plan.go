@@ -44,7 +44,7 @@ func (b *balancer) apply(plan wire.Plan) error {
 			delete(previous, spec.Name)
 		} else {
 			// An earlier proxy found the rotation ready. Probing it again would delay every request.
-			s = b.newSlot(spec, first && spec.Role == wire.Serve || spec.Role == wire.Drain, now)
+			s = b.newSlot(spec, first && spec.Role == wire.Serve || spec.Role == wire.Drain || spec.Role == wire.Standby, now)
 		}
 		b.assign(s, spec, now)
 	}
@@ -56,6 +56,7 @@ func (b *balancer) apply(plan wire.Plan) error {
 		slices.SortStableFunc(l.rotation, func(x, y *slot) int { return cmp.Compare(x.spec.Number, y.spec.Number) })
 	}
 	b.dispatch(now)
+	signal(b.replanned)
 	return nil
 }
 

@@ -5,6 +5,7 @@ package proxy
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -76,7 +77,7 @@ func newProxy(controlDir string, logTo io.Writer, l limits) *Proxy {
 }
 
 // Serve answers on socket until ctx ends, then finishes what it accepted and
-// closes socket. Call it once.
+// closes socket. It also returns once the app sleeps. Call it once.
 func (p *Proxy) Serve(ctx context.Context, socket net.Listener) error {
 	life, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	p.life = life
@@ -86,7 +87,8 @@ func (p *Proxy) Serve(ctx context.Context, socket net.Listener) error {
 	defer control.Wait()
 	defer giveUp()
 
-	clients := newListener(socket, p.limits)
+	clients := newListener(socket, p.limits, func() bool { return p.balancer.settings().Asleep })
+	control.Go(func() { p.rest(life, clients) })
 	server := &http.Server{
 		Handler:                      http.HandlerFunc(p.handle),
 		ReadHeaderTimeout:            p.limits.headerTime,
@@ -105,6 +107,9 @@ func (p *Proxy) Serve(ctx context.Context, socket net.Listener) error {
 		p.stop(clients, accepting)
 		return nil
 	case err := <-accepting:
+		if errors.Is(err, errResting) {
+			return nil
+		}
 		clients.sweep(func(c *client) bool { c.retire(); return false })
 		return fmt.Errorf("accept on %s: %w", socket.Addr(), err)
 	}

@@ -22,6 +22,7 @@ type model struct {
 	now, windowEnd time.Duration
 	// counters are those of the open window.
 	counters wire.Counters
+	extras   extras
 	engine   policy.State
 
 	fleet   fleet
@@ -45,7 +46,7 @@ func newModel(app *config.App, p Policy, opts *Options) *model {
 		counters: wire.Counters{Latency: wire.Histogram{}},
 		result:   Result{Policy: p.Name, Configured: p.Configured},
 	}
-	m.scaling.Mode = policy.Auto
+	m.scaling.Mode, m.extras.next = policy.Auto, never
 	m.fleet.resize(max(m.scaling.Min, 1), 0, 0)
 	return m
 }
@@ -57,7 +58,7 @@ func (m *model) runUntil(t time.Duration) {
 		if len(m.queue) > 0 {
 			timeout = m.queue[0].arrived + m.app.Queue.Timeout
 		}
-		next := min(answer, m.fleet.nextReady, timeout, m.windowEnd)
+		next := min(answer, m.fleet.nextReady, timeout, m.windowEnd, m.extras.next)
 		if next > t || next == never {
 			return
 		}
@@ -72,6 +73,8 @@ func (m *model) runUntil(t time.Duration) {
 			m.queue = m.queue[1:]
 		case m.windowEnd:
 			m.closeWindow()
+		case m.extras.next:
+			m.sample()
 		}
 		for len(m.queue) > 0 && m.serve(m.queue[0]) {
 			m.queue = m.queue[1:]
@@ -82,9 +85,11 @@ func (m *model) runUntil(t time.Duration) {
 // advance brings the integrals up to t, in whole microseconds as the proxy does.
 func (m *model) advance(t time.Duration) {
 	elapsed := uint64(t.Microseconds() - m.now.Microseconds())
-	m.counters.Uptime += t - m.now
-	m.counters.InFlightMicros += elapsed * uint64(len(m.queue)+len(m.serving))
-	m.counters.QueuedMicros += elapsed * uint64(len(m.queue))
+	for _, c := range [...]*wire.Counters{&m.counters, &m.extras.counters} {
+		c.Uptime += t - m.now
+		c.InFlightMicros += elapsed * uint64(len(m.queue)+len(m.serving))
+		c.QueuedMicros += elapsed * uint64(len(m.queue))
+	}
 	m.now = t
 }
 
@@ -92,6 +97,8 @@ func (m *model) arrive(r request) {
 	m.runUntil(r.arrived)
 	m.advance(r.arrived)
 	m.counters.Requests++
+	m.extras.counters.Requests++
+	m.nudge()
 	m.result.Requests++
 	switch {
 	case len(m.queue) == 0 && m.serve(r):
@@ -115,6 +122,7 @@ func (m *model) serve(r request) bool {
 func (m *model) answer(r request) {
 	m.fleet.release(r.worker, m.now)
 	m.counters.Served++
+	m.extras.counters.Served++
 	m.counters.ServiceMicros += uint64(r.service.Microseconds())
 	latency := m.count(r)
 	m.latencies.add(latency)
@@ -169,7 +177,7 @@ func (m *model) finish(length time.Duration) Result {
 	r.Workers, r.PeakWorkers = m.fleet.history.over(length), m.fleet.peak
 	r.MeanWorkers = round(r.Workers.Means(1)[0])
 
-	m.windowEnd = never
+	m.windowEnd, m.extras.next = never, never
 	m.runUntil(never)
 	r.LatePct = round(100 * float64(r.Late) / float64(max(r.Requests, 1)))
 	r.P99Ms = round(float64(m.latencies.p99()) / float64(time.Millisecond))

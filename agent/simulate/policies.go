@@ -9,7 +9,7 @@ import (
 )
 
 // rivals are the built-in policies that need no settings.
-var rivals = []string{"threshold", "target-tracking", "none"}
+var rivals = []string{"threshold", "target-tracking", "demand", "none"}
 
 // A Policy is one way to scale the app.
 type Policy struct {

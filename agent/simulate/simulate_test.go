@@ -113,8 +113,8 @@ func TestCompared(t *testing.T) {
 		workers     string
 		lists, want []string
 	}{
-		{"", nil, []string{"threshold*", "target-tracking", "none"}},
-		{"scaling: {up_at: 0.5}", []string{","}, []string{"threshold*", "{type: threshold}", "target-tracking", "none"}},
+		{"", nil, []string{"threshold*", "target-tracking", "demand", "none"}},
+		{"scaling: {up_at: 0.5}", []string{","}, []string{"threshold*", "{type: threshold}", "target-tracking", "demand", "none"}},
 		{"scaling: " + steps, []string{"none, " + steps, "step"}, []string{"none", steps, "step*"}},
 	} {
 		cfg, app := shop(t, c.workers)

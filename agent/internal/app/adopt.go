@@ -66,6 +66,13 @@ func (a *App) adoptSlot(unit string, planned wire.Slot, state units.State, now t
 	case wire.Serve:
 		s.enter(ready, now)
 		s.admitted = true
+	case wire.Standby:
+		// One that runs was thawed as the last agent left, or restarted since: a probe will tell.
+		if a.awaitProbe(s, now); host.Frozen(state) {
+			s.enter(standby, now)
+			s.frozen, s.reclaim = true, host.Reclaim(a.ctx, state)
+		}
+		s.spare = true
 	case wire.Drain:
 		s.enter(draining, now)
 		s.drainPlan, s.resumable = a.front.plan.Seq+1, true

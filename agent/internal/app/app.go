@@ -69,6 +69,9 @@ type App struct {
 	tracker   *host.Tracker
 	front     front
 	window    window
+	extras    extras
+	idle      idleness
+	standbys  standbys
 	waiters   []*waiter
 
 	// overBudget says why a slot cannot start, and deployError why the last deploy failed.
@@ -97,13 +100,19 @@ func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
 
 func (a *App) record() string { return host.Record(RecordPrefix, a.id) }
 
-// Close lets go of the app, and leaves its units as they are.
-func (a *App) Close() {
+// Close lets go of the app, and returns the units that it may have left frozen.
+func (a *App) Close() (frozen []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.cancel()
 	a.alarm.Stop()
 	a.closeControl()
+	for _, s := range a.slots {
+		if s.phase == standby || s.phase == thawing {
+			frozen = append(frozen, s.unit)
+		}
+	}
+	return frozen
 }
 
 // Changed says that one of the app's units may have changed state.
@@ -128,14 +137,17 @@ func (a *App) do(event func()) {
 func (a *App) reconcile(now time.Time) {
 	a.alarm.Clear(now)
 	a.reconcileWindow(now)
-	a.reconcileFront(now)
+	a.reconcileSleep(now)
 	for _, s := range slices.Clone(a.slots) {
 		a.advance(s, now)
 	}
 	a.cutOver()
 	a.reconcileSlots(now)
+	a.reconcileFront(now)
 	a.publish()
+	a.freezeWanted()
 	a.stopDrained(now)
+	a.reconcileExtras(now)
 	a.removeUnusedRevisions()
 	if state := a.summary(); state != a.state {
 		a.state, a.since = state, now
@@ -187,7 +199,7 @@ func (a *App) entry(rule string, event policy.Event, by, reason string) admin.En
 	}
 }
 
-// floor and ceiling bound the slots that a running app's default runtime has.
+// floor and ceiling bound the slots that a waking app's default runtime has.
 func (a *App) floor() int { return min(max(a.cfg.Workers.Scaling.Min, 1), a.ceiling()) }
 
 func (a *App) ceiling() int {

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/atomicfile"
@@ -55,6 +56,10 @@ func (a *App) publish() {
 		Version: wire.Version, Seq: f.plan.Seq, App: a.id,
 		TrustedProxies: cfg.TrustedProxies, QueueSize: cfg.Queue.Size, QueueTimeout: cfg.Queue.Timeout,
 		ResponseTimeout: cfg.ResponseTimeout, StopTimeout: cfg.Workers.StopTimeout, Affinity: wire.Affinity(cfg.Workers.Affinity),
+		Nudge: a.takesExtras(), Asleep: !a.needsProxy(),
+	}
+	if a.maySleep() {
+		plan.SleepAfter = cfg.Workers.IdleTimeout
 	}
 	for _, rev := range a.intent.Serving {
 		plan.Routes = append(plan.Routes, wire.Route{
@@ -144,7 +149,9 @@ func (h proxyHandler) Reported(c *link.Conn, r wire.Report) {
 		for _, s := range r.Slots {
 			f.slots[s.Name] = s
 		}
-		h.reported(r)
+		now := time.Now()
+		h.noteActivity(r, now)
+		h.reported(r, now)
 	})
 }
 

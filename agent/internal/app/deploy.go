@@ -126,6 +126,9 @@ func (a *App) deploy(r release, by string) bool {
 
 func (a *App) keepInBounds(by string) {
 	low, high := a.floor(), a.ceiling()
+	if a.maySleep() {
+		low = 0
+	}
 	if bounded := min(max(a.intent.Target, low), high); bounded != a.intent.Target {
 		a.setTarget(bounded, "bounds", by, fmt.Sprintf("The target of %d lay outside the new bounds of %d to %d workers.", a.intent.Target, low, high))
 	}
@@ -134,7 +137,7 @@ func (a *App) keepInBounds(by string) {
 // pendingTarget is how many workers the pending release starts with.
 func (a *App) pendingTarget() int {
 	if a.cfg.Workers.KeepOnReload || a.intent.Pending[0].ID == a.intent.Serving[0].ID {
-		return a.intent.Target
+		return max(a.intent.Target, a.floor()) // a sleeping app wakes, to try the release
 	}
 	return a.floor()
 }

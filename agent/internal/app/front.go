@@ -80,11 +80,11 @@ func (f *front) lastSeenDown() bool { return f.socket.state.Down() && f.proxy.st
 
 func (a *App) frontDown() bool { return a.frontSettled() && a.front.lastSeenDown() }
 
-// frontServes reports whether the proxy listens where it should, with the latest plan.
+// frontServes reports whether the proxy listens where it should, with the latest plan, or need not.
 func (a *App) frontServes() bool {
 	f := &a.front
 	return a.frontSettled() && f.socket.state.Running() && a.intent.Bound == socketOf(a.cfg) &&
-		f.conn != nil && f.report.Plan == f.plan.Seq
+		(f.conn != nil && f.report.Plan == f.plan.Seq || f.conn == nil && !a.needsProxy())
 }
 
 func (a *App) reconcileFront(now time.Time) {
@@ -112,6 +112,8 @@ func (a *App) reconcileFront(now time.Time) {
 		a.save()
 		a.publish()
 		a.runFront(&f.socket, manager.Start)
+	case f.proxy.state.Down() && !a.needsProxy():
+		f.outdated = false
 	case f.proxy.state.Down():
 		a.publish()
 		a.runFront(&f.proxy, manager.Start)

@@ -68,7 +68,7 @@ func (a *App) observedSlot(s *slot, state units.State, now time.Time) {
 		s.down = s.down && state.Down()
 	case state.Running() && !replaced:
 	case s.phase == draining:
-		s.resumable = false
+		s.resumable, s.spare = false, false
 	case state.Sub == "auto-restart" || state.Active == "failed":
 		a.fail(s, now, a.exitCause(s))
 	case state.Down() && !state.Job:
@@ -79,7 +79,7 @@ func (a *App) observedSlot(s *slot, state units.State, now time.Time) {
 		a.fail(s, now, "exited, and systemd restarted it")
 	default:
 		// On its way down, or restarted by hand: no request may go to it on the old evidence.
-		if s.phase == ready || s.admitted {
+		if s.phase != starting || s.admitted {
 			a.awaitProbe(s, now)
 		}
 	}
@@ -96,6 +96,7 @@ func (a *App) fail(s *slot, now time.Time, cause string) {
 	// A worker that turned unready, or that systemd has restarted, may be in the middle of requests.
 	lingering := s.admitted && s.process.Running()
 	s.failures++
+	s.cancelReclaim()
 	s.enter(failed, now)
 	s.lingering, s.drainPlan = lingering, a.front.plan.Seq+1
 	s.detail, s.retryAt = cause, now.Add(backoff(s.failures))
@@ -109,7 +110,7 @@ func (a *App) fail(s *slot, now time.Time, cause string) {
 			a.audit("crash", policy.Failed, "", fmt.Sprintf("%s. After %d failures in a row this is a crash loop: starts go on, up to %v apart.", cause, loopAfter, maxBackoff))
 		}
 		// A deploy that is under way may well be the cure.
-		if neverReady && a.intent.Pending == nil && !a.halted() {
+		if neverReady && !s.spare && a.intent.Pending == nil && !a.halted() {
 			a.failWaiters(&host.UnitError{Err: fmt.Errorf("%s: %s", a.id, cause), Unit: s.unit, Since: s.launched})
 		}
 	case a.intent.Pending.find(s.revision) != nil:
@@ -138,7 +139,7 @@ func (a *App) advance(s *slot, now time.Time) {
 		}
 	case failed:
 		a.advanceFailed(s, now)
-	case draining, stopping:
+	case draining, standby, thawing, stopping:
 	}
 }
 
@@ -149,7 +150,7 @@ func (a *App) advanceStarting(s *slot, report wire.SlotReport, now time.Time) {
 		if !s.outgoing {
 			a.audit("hung", policy.Failed, "", fmt.Sprintf("%s no longer answers (%s), and is replaced.", s.unit, report.Detail))
 		}
-		s.outgoing = true
+		s.outgoing = !s.spare
 		a.drain(s, now)
 		return
 	case report.Health != wire.Healthy || !s.process.Running() || a.tracker.Busy(s.unit):
@@ -159,6 +160,9 @@ func (a *App) advanceStarting(s *slot, report wire.SlotReport, now time.Time) {
 	default:
 		s.enter(ready, now)
 		s.detail = ""
+		if s.spare {
+			s.failures = 0 // it will not stay ready long enough to clear them
+		}
 		a.tenant.Booted(s.unit)
 		return
 	}

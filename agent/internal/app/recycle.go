@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/host"
-	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
 )
@@ -108,10 +107,8 @@ func (a *App) checkWear(now time.Time) {
 			a.checkMemory(s, now)
 		}
 	}
-	// While a window is closing, its own poll brings the counts.
-	if checked && limits.MaxRequests > 0 && a.front.conn != nil && a.window.closing.IsZero() {
-		a.window.poll++
-		a.front.conn.Send(wire.Order{Poll: a.window.poll})
+	if checked && limits.MaxRequests > 0 && a.front.conn != nil {
+		a.poll()
 	}
 }
 

@@ -15,14 +15,16 @@ import (
 // A slot's life:
 //
 //	starting ⇄ ready ⇄ draining → stopping → gone
-//	    ↑↓       ↓
-//	    failed ←─┘
+//	  ↑↓      ↓  ↑        ↓
+//	  failed ←┘ thawing ⇄ standby
 type phase int
 
 const (
 	starting phase = iota
 	ready
 	draining
+	standby // frozen, or about to be
+	thawing
 	stopping
 	failed // stopped, and waiting out its back-off
 )
@@ -43,6 +45,9 @@ type slot struct {
 	drainPlan uint64
 	// outgoing slots serve until their replacement is ready.
 	outgoing bool
+	// spare slots are standbys, or on their way there.
+	spare, frozen bool
+	reclaim       func()
 	// lingering is set on a failed slot whose process still runs and may hold requests.
 	lingering bool
 	// left is when the slot began to go. Its drain and its stop share one stop_timeout from then.
@@ -73,7 +78,9 @@ func (s *slot) enter(p phase, now time.Time) {
 }
 
 // member slots count towards their revision's wanted number.
-func (s *slot) member() bool { return !s.outgoing && s.phase != draining && s.phase != stopping }
+func (s *slot) member() bool {
+	return !s.outgoing && !s.spare && s.phase != draining && s.phase != stopping
+}
 
 func (s *slot) inDefaultRotation() bool { return s.admitted && s.endpoint.Route == "" }
 
@@ -84,6 +91,8 @@ func (s *slot) role() wire.Role {
 		return wire.Serve
 	case s.phase == starting || s.phase == ready:
 		return wire.Probe
+	case s.phase == standby || s.phase == thawing:
+		return wire.Standby
 	case s.phase == draining || s.lingering:
 		return wire.Drain
 	default:
@@ -109,7 +118,7 @@ func (a *App) countSlots(match func(*slot) bool) int {
 }
 
 func (a *App) readySlots(revision string) int {
-	return a.countSlots(func(s *slot) bool { return s.revision == revision && s.phase == ready })
+	return a.countSlots(func(s *slot) bool { return s.revision == revision && s.phase == ready && !s.spare })
 }
 
 // launch starts a slot's unit. The proxy probes it from the same moment.
@@ -131,7 +140,7 @@ func (a *App) launch(s *slot, rev *runtimes.Revision, now time.Time) {
 // awaitProbe voids what is known of the slot's last process.
 func (a *App) awaitProbe(s *slot, now time.Time) {
 	a.epoch++
-	s.endpoint.Epoch, s.admitted = a.epoch, false
+	s.endpoint.Epoch, s.admitted, s.frozen = a.epoch, false, false
 	s.endpoint.EarlierRequests, s.wear = 0, wear{respite: s.wear.respite}
 	s.enter(starting, now)
 }
@@ -157,6 +166,9 @@ func (a *App) assignEndpoint(s *slot, rev *runtimes.Revision) (err error) {
 // drain takes a slot out of the rotation. It is stopped once the proxy confirms that it is empty.
 func (a *App) drain(s *slot, now time.Time) {
 	a.tenant.Booted(s.unit)
+	if s.spare = false; s.phase == draining {
+		return
+	}
 	s.resumable = s.phase == ready && !s.outgoing
 	// Only a process that has been in the rotation can hold requests.
 	if s.admitted || s.lingering || s.phase == ready || a.active(s) > 0 {
@@ -175,6 +187,7 @@ func (a *App) stop(s *slot, now time.Time, done func()) {
 	if a.tracker.Busy(s.unit) || !a.due(now, s.stopRetryAt) {
 		return
 	}
+	s.cancelReclaim()
 	timeout := a.cfg.Workers.StopTimeout
 	grace := max(s.left.Add(timeout).Sub(now), min(shortGrace, timeout))
 	job := func(ctx context.Context, unit string) error { return a.stopWithin(ctx, unit, grace) }

@@ -17,12 +17,12 @@ const budgetRecheck = time.Second
 // wanted is how many members a revision should have.
 func (a *App) wanted(revision string) int {
 	switch {
-	case a.halted():
+	case a.halted() || a.asleep():
 		return 0
-	case a.intent.Serving[0].ID == revision:
-		return a.intent.Target
 	case a.intent.Pending != nil && a.intent.Pending[0].ID == revision:
 		return a.pendingTarget()
+	case a.intent.Serving[0].ID == revision:
+		return a.intent.Target
 	}
 	if route := cmp.Or(a.intent.Pending.find(revision), a.intent.Serving.find(revision)); route != nil {
 		return route.Slots
@@ -47,10 +47,13 @@ func (a *App) reconcileSlots(now time.Time) {
 	}
 	if a.overBudget != "" && overBudget == "" {
 		a.audit("memory_budget", policy.Blocked, "", "A slot waits to start: "+a.overBudget+".")
+		a.dropStandbys(true)
 	}
+	a.reconcileSpares(now)
+	a.thawWanted(now)
 
 	for _, s := range a.slots {
-		if s.phase == ready && a.intent.Serving.find(s.revision) != nil {
+		if s.phase == ready && !s.spare && a.intent.Serving.find(s.revision) != nil {
 			s.admitted = true
 		}
 	}
@@ -61,7 +64,7 @@ func (a *App) reconcileSlots(now time.Time) {
 
 func (a *App) drainAll(now time.Time, match func(*slot) bool) {
 	for _, s := range a.slots {
-		if s.phase != draining && s.phase != stopping && match(s) {
+		if (s.phase != draining || s.spare) && s.phase != stopping && match(s) {
 			a.drain(s, now)
 		}
 	}
@@ -79,7 +82,7 @@ func (a *App) resize(rev *runtimes.Revision, now time.Time) {
 	// Those that do not serve go first, then the highest.
 	slices.SortStableFunc(members, func(x, y *slot) int { return cmp.Compare(usefulness(y), usefulness(x)) })
 	for _, s := range members[min(want, len(members)):] {
-		a.drain(s, now)
+		a.dismiss(s, now)
 	}
 	for have := len(members); have < want && a.grow(rev, have, now); have++ {
 	}
@@ -91,6 +94,8 @@ func (a *App) resize(rev *runtimes.Revision, now time.Time) {
 func usefulness(s *slot) int {
 	switch s.phase {
 	case ready:
+		return 3
+	case draining, standby, thawing:
 		return 2
 	case starting:
 		return 1
@@ -101,20 +106,19 @@ func usefulness(s *slot) int {
 
 // grow adds one member, and reports whether it could.
 func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
-	taken := map[int]bool{}
 	for _, s := range a.slots {
-		if s.revision != rev.ID {
-			continue
-		}
-		if s.phase == draining && s.resumable {
-			s.enter(ready, now)
+		if s.revision == rev.ID && s.phase == draining && s.resumable {
+			a.enlist(s, now)
 			return true
 		}
-		taken[s.endpoint.Number] = true
 	}
-	number := 1
-	for taken[number] {
-		number++
+	// A spare that has not booted yet is still nearer to serving than a new slot.
+	if spares := a.spares(rev.ID); len(spares) > 0 {
+		if !a.admit(spares[0], have, now) {
+			return false
+		}
+		a.enlist(spares[0], now)
+		return true
 	}
 	// One number past the maximum lets a replacement start before its predecessor goes.
 	highest := max(a.ceiling(), a.wanted(rev.ID))
@@ -122,13 +126,10 @@ func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
 	if predecessor != nil {
 		highest++
 	}
-	if number > highest {
-		return false
-	}
-	s := a.newSlot(rev.ID, number)
+	s := a.freeSlot(rev.ID, highest)
 	// A replacement is not growth, and the worker that it relieves may be what fills the budget.
 	replaces := predecessor != nil && predecessor.admitted && have+1 == a.wanted(rev.ID)
-	if a.tracker.Busy(s.unit) || !replaces && !a.admit(s, have, now) {
+	if s == nil || !replaces && !a.admit(s, have, now) {
 		return false
 	}
 	if replaces {
@@ -137,6 +138,20 @@ func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
 	a.addSlot(s)
 	a.launch(s, rev, now)
 	return true
+}
+
+// freeSlot returns the lowest that is not in use, or nil if that is above highest or not to be had yet.
+func (a *App) freeSlot(revision string, highest int) *slot {
+	number := 1
+	for _, s := range a.slots {
+		if s.revision == revision && s.endpoint.Number == number {
+			number++
+		}
+	}
+	if s := a.newSlot(revision, number); number <= highest && !a.tracker.Busy(s.unit) {
+		return s
+	}
+	return nil
 }
 
 // admit holds growth to the tenant's memory budget. The minimum and a deploy
@@ -177,7 +192,7 @@ func (a *App) addSlot(s *slot) {
 // stopDrained runs after publish, so the plan on disk already leaves these slots out.
 func (a *App) stopDrained(now time.Time) {
 	for _, s := range a.slots {
-		if s.phase == draining && a.drainOver(s, now) {
+		if s.phase == draining && !s.spare && a.drainOver(s, now) {
 			s.enter(stopping, now)
 		}
 		if s.phase == stopping {

@@ -35,14 +35,23 @@ func (a *App) Status() (admin.App, bool) {
 		status.Slots = append(status.Slots, admin.Slot{
 			Unit: s.unit, Route: s.endpoint.Route, State: s.state(), PID: s.process.PID, Since: s.since.UTC(), InFlight: a.active(s), Detail: s.detail,
 		})
+		if s.standsBy() {
+			status.Standby++
+			status.Slots[len(status.Slots)-1].MemoryBytes = host.MemoryBytes(s.process)
+		}
 	}
 	return status, true
 }
 
 func (s *slot) state() admin.SlotState {
 	switch s.phase {
-	case starting:
+	case starting, thawing:
 		return admin.SlotStarting
+	case standby:
+		if !s.frozen {
+			return admin.SlotDraining
+		}
+		return admin.SlotStandby
 	case ready:
 		return admin.SlotReady
 	case failed:
@@ -66,6 +75,8 @@ func (a *App) summary() admin.AppState {
 		return admin.AppDeploying
 	case slices.ContainsFunc(a.slots, (*slot).looping):
 		return admin.AppCrashLoop
+	case a.asleep():
+		return admin.AppSleeping
 	case a.ready() == 0:
 		return admin.AppStarting
 	default:
@@ -103,9 +114,13 @@ func (a *App) why() []string {
 	if a.overBudget != "" {
 		why = append(why, "A slot waits to start: "+a.overBudget+".")
 	}
+	why = slices.Concat(why, a.explainStandbys(), a.explainSleep())
+	if a.asleep() {
+		return why
+	}
 	var now *policy.Snapshot
-	if a.window.last != nil {
-		now = new(*a.window.last)
+	if a.window.latest != nil {
+		now = new(*a.window.latest)
 		now.Ready, now.Target = a.ready(), a.workers(a.intent.Target)
 	}
 	return append(why, host.Explain(a.id, a.intent.Paused, a.optimizer, a.cfg.Workers.Scaling, a.intent.Engine, now)...)

@@ -29,6 +29,9 @@ func (a *App) Scale(workers int, by string) Wait {
 	var overBudget string
 	wait := a.command(toSteer, func() (condition, error) {
 		low, high := a.floor(), a.ceiling()
+		if a.maySleep() {
+			low = 0
+		}
 		switch {
 		case a.intent.Stopped:
 			return nil, fmt.Errorf("%s is stopped; run scalwsctl start %s first", a.id, a.id)
@@ -87,6 +90,7 @@ func (a *App) Restart(c *Change, by string) Wait {
 		if a.intent.Stopped {
 			// Nothing serves, so there is nothing to fall back on.
 			a.intent.Stopped, a.intent.Serving, a.intent.Pending = false, c.release, nil
+			a.intent.Target = max(a.intent.Target, a.floor())
 			a.audit("start", policy.Applied, by, "The app was started by hand.")
 		}
 		if err := a.commit(c, a.optimizer, by); err != nil {

@@ -13,14 +13,16 @@ import (
 type window struct {
 	// end is when the open window closes.
 	end time.Time
-	// poll is the request for counters that closes the window that ended at closing.
-	poll    uint64
-	closing time.Time
+	// polls counts the requests for counters. The answer to closingPoll closes the window that ended at closing.
+	polls, closingPoll uint64
+	closing            time.Time
 
 	incarnation string
-	// base is the counters when the open window began, or nil if they are unknown.
-	base *wire.Counters
-	last *policy.Snapshot
+	// seen is the proxy's last counters, or nil if they are unknown, and open is what the open window has counted.
+	seen *wire.Counters
+	open wire.Counters
+	// last is the last window's snapshot. latest may be an extra one.
+	last, latest *policy.Snapshot
 	// missing is set while the proxy runs and gives no stats.
 	missing bool
 	// expected is set once a window has ended, by when a new proxy has had time to connect.
@@ -33,70 +35,83 @@ type window struct {
 func (a *App) reconcileWindow(now time.Time) {
 	w, interval := &a.window, a.optimizer.Interval
 	if a.halted() {
-		w.end, w.last, w.expected = time.Time{}, nil, false
+		w.end, w.last, w.latest, w.expected, w.open = time.Time{}, nil, nil, false, wire.Counters{}
 		return
 	}
 	if !a.alarm.WindowEnded(now, &w.end, interval) {
 		return
 	}
 	if !w.closing.IsZero() {
-		w.base, w.missing = nil, true // the last poll went unanswered
+		w.seen, w.open, w.missing = nil, wire.Counters{}, true // the last poll went unanswered
 	}
 	end := now.Truncate(interval)
 	switch f := &a.front; {
 	case f.conn != nil:
-		w.poll++
-		w.closing = end
-		f.conn.Send(wire.Order{Poll: w.poll})
+		w.closing, w.closingPoll = end, a.poll()
 	case f.proxy.known && f.proxy.state.Down() && f.socket.state.Running():
 		w.closing, w.missing = time.Time{}, false
-		a.decide(end, wire.Counters{}) // any request would have started the proxy
+		w.open.Uptime = max(w.open.Uptime, interval) // any request since would have started the proxy
+		a.closeWindow(end)
 	default:
-		w.closing, w.base, w.missing = time.Time{}, nil, w.expected
+		// The proxy of a sleeping app is coming or going.
+		w.closing, w.seen, w.open, w.missing = time.Time{}, nil, wire.Counters{}, w.expected && !a.asleep()
 	}
 	w.expected = true
 }
 
-func (a *App) reported(r wire.Report) {
+// poll asks the connected proxy for a report, and returns the number that it will echo, or exceed.
+func (a *App) poll() uint64 {
+	a.window.polls++
+	a.front.conn.Send(wire.Order{Poll: a.window.polls})
+	return a.window.polls
+}
+
+func (a *App) reported(r wire.Report, now time.Time) {
 	w, interval := &a.window, a.optimizer.Interval
-	if r.Incarnation != w.incarnation || w.base == nil {
-		w.base = &r.Counters
+	if r.Incarnation != w.incarnation || w.seen == nil {
+		w.seen = &r.Counters
 		if r.Incarnation != w.incarnation && r.Counters.Uptime < interval {
-			w.base = &wire.Counters{}
+			w.seen = &wire.Counters{}
 		}
 		w.incarnation = r.Incarnation
 	}
-	if w.closing.IsZero() || r.Poll != w.poll {
-		return
+	delta, _ := r.Counters.Sub(*w.seen) // Counters that went backwards count nothing.
+	w.seen = &r.Counters
+	w.open.Add(delta)
+	wasBusy := a.extras.sampler.Busy()
+	a.extras.sampler.Add(&delta, r.InFlight, r.Queued)
+
+	if !w.closing.IsZero() && r.Poll >= w.closingPoll {
+		end := w.closing
+		w.closing, w.missing = time.Time{}, false
+		// A sliver says too little to decide on, and goes into the next window.
+		if w.open.Uptime >= interval/2 && !a.halted() {
+			a.closeWindow(end)
+		}
 	}
-	end := w.closing
-	w.closing, w.missing = time.Time{}, false
-	delta, ok := r.Counters.Sub(*w.base)
-	// A sliver says too little to decide on, and goes into the next window.
-	if ok && delta.Uptime < interval/2 {
-		return
-	}
-	w.base = &r.Counters
-	if ok && !a.halted() {
-		a.decide(end, delta)
-	}
+	a.sample(wasBusy, now)
 }
 
-func (a *App) decide(end time.Time, counters wire.Counters) {
-	s := telemetry.Snapshot(counters)
-	s.Time, s.App = end.UTC(), a.id
+func (a *App) closeWindow(end time.Time) {
+	w := &a.window
+	w.last = a.decide(end, telemetry.Snapshot(w.open))
+	w.open = wire.Counters{}
+	a.findOOMKills()
+	a.weighStandbys(w.last)
+}
+
+// decide completes a snapshot, and acts on it.
+func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
+	s.Time, s.App = at.UTC(), a.id
 	s.Ready, s.Target = a.ready(), a.workers(a.intent.Target)
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled
 	a.tenant.Measure(&s)
-	a.findOOMKills()
-	a.window.last = &s
+	if s.Extra || !a.extras.sampler.Busy() || !a.takesExtras() {
+		a.window.latest = &s
+	}
 
 	var entries []admin.Entry
 	a.intent.Engine, entries = a.host.Decide(a.cfg.Workers.Scaling, a.intent.Engine, s)
-	if len(entries) == 0 {
-		a.host.Store.Put(a.record(), a.intent)
-		return
-	}
 	for _, entry := range entries {
 		a.intent.Decision = &entry
 		// A server that still serves after a failed deploy is not scaled, whatever the mode.
@@ -104,7 +119,12 @@ func (a *App) decide(end time.Time, counters wire.Counters) {
 			a.intent.Target, a.intent.Change = entry.New, &entry
 		}
 	}
-	a.saveSoon()
+	if len(entries) > 0 {
+		a.saveSoon()
+	} else if !s.Extra {
+		a.host.Store.Put(a.record(), a.intent)
+	}
+	return &s
 }
 
 // ready counts the workers of the default runtime that take requests.

@@ -12,6 +12,19 @@ const mebibyte = 1 << 20
 // counts it against the budget until Booted. Sibling apps that each saw room in
 // their own snapshots meet here, one start at a time.
 func (t *Tenant) Admit(unit string, bytes uint64) error {
+	return t.admit(unit, bytes, policy.GrowthMemoryLimit, 1)
+}
+
+// standbyShare is well below where standbys are stopped, so that they do not come and go.
+const standbyShare = 0.75
+
+// AdmitStandby is Admit for a worker that nobody needs yet.
+func (t *Tenant) AdmitStandby(unit string, bytes uint64) error {
+	return t.admit(unit, bytes, standbyShare, standbyShare)
+}
+
+// admit takes the shares of the limit that may be in use before and after.
+func (t *Tenant) admit(unit string, bytes uint64, before, after float64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if m, err := t.memory(); err == nil && m.Limited {
@@ -20,7 +33,7 @@ func (t *Tenant) Admit(unit string, bytes uint64) error {
 		for _, promised := range t.booting {
 			used += promised
 		}
-		if float64(used) >= policy.GrowthMemoryLimit*float64(m.MaxBytes) || used+bytes > m.MaxBytes {
+		if float64(used) >= before*float64(m.MaxBytes) || float64(used+bytes) > after*float64(m.MaxBytes) {
 			return fmt.Errorf("tenant %s has %d MiB of its %d MiB in use or promised to booting workers, and another needs about %d MiB; raise limits.memory",
 				t.name, used/mebibyte, m.MaxBytes/mebibyte, bytes/mebibyte)
 		}

@@ -35,3 +35,18 @@ func (c *Counters) scalars() []*uint64 {
 		&c.Served, &c.ServiceMicros, &c.CacheHits, &c.CacheLookups,
 	}
 }
+
+// Add counts more on top of c.
+func (c *Counters) Add(more Counters) {
+	c.Uptime += more.Uptime
+	added := more.scalars()
+	for i, counter := range c.scalars() {
+		*counter += *added[i]
+	}
+	for bucket, count := range more.Latency {
+		if c.Latency == nil {
+			c.Latency = Histogram{}
+		}
+		c.Latency[bucket] += count
+	}
+}

@@ -83,6 +83,7 @@ func (r *Report) check() error {
 			return fmt.Errorf("gauge of %d is out of range", gauge)
 		}
 	}
+	r.Idle = min(max(r.Idle, 0), r.Counters.Uptime)
 	if r.Counters.Uptime < 0 || r.Counters.Uptime > maxCounter {
 		return fmt.Errorf("uptime of %s is out of range", r.Counters.Uptime)
 	}

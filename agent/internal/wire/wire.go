@@ -23,6 +23,9 @@ const (
 // PingPath is answered by FPM itself. No client can ask for it, since it starts with a dot.
 const PingPath = "/.scalws-ping"
 
+// Lull is a little less than the time after the last request for which the agent goes on polling.
+const Lull = 400 * time.Millisecond
+
 // An Order carries a new plan, or none. The proxy answers each with a Report.
 type Order struct {
 	Plan *Plan `json:"plan,omitempty"`
@@ -45,6 +48,13 @@ type Plan struct {
 	StopTimeout time.Duration `json:"stop_timeout"`
 
 	Affinity Affinity `json:"affinity,omitempty"`
+
+	// Nudge asks for a Report at the first request after a Lull.
+	Nudge bool `json:"nudge,omitempty"`
+	// SleepAfter is the idle time after which the app sleeps, or 0 if it never does.
+	SleepAfter time.Duration `json:"sleep_after,omitempty"`
+	// Asleep lets the proxy exit once it has no client.
+	Asleep bool `json:"asleep,omitempty"`
 
 	// Routes describe the runtimes that serve now.
 	Routes []Route `json:"routes,omitempty"`
@@ -83,6 +93,8 @@ const (
 	Serve Role = "serve"
 	// Drain slots finish what they have, and keep no idle connection.
 	Drain Role = "drain"
+	// Standby slots are frozen, or about to be. They were healthy, and serve again with no probe.
+	Standby Role = "standby"
 )
 
 // A Slot is one worker as the proxy sees it.
@@ -124,7 +136,8 @@ const (
 )
 
 // A Report is the proxy's whole state. It is sent on connecting, in answer to
-// an Order, and unprompted when a slot's health changes or a drain ends.
+// an Order, and unprompted when a slot's health changes, a drain ends, or a
+// request finds no rotation.
 type Report struct {
 	Version int `json:"version"`
 	// Incarnation is random for each proxy process. Counters start at zero with it.
@@ -133,11 +146,13 @@ type Report struct {
 	Plan uint64 `json:"plan"`
 	Poll uint64 `json:"poll,omitempty"`
 
-	Counters Counters     `json:"counters"`
-	InFlight int          `json:"in_flight"`
-	Queued   int          `json:"queued"`
-	Streams  int          `json:"streams"`
-	Slots    []SlotReport `json:"slots"`
+	Counters Counters `json:"counters"`
+	InFlight int      `json:"in_flight"`
+	Queued   int      `json:"queued"`
+	Streams  int      `json:"streams"`
+	// Idle is how long there has been no request or stream.
+	Idle  time.Duration `json:"idle,omitempty"`
+	Slots []SlotReport  `json:"slots"`
 }
 
 // A SlotReport describes one slot of the plan in force.

@@ -1,0 +1,136 @@
+package telemetry
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/policy"
+)
+
+const (
+	// Extra snapshots are busyGap apart while there is traffic, and quietGap while only workers remain to be let go.
+	busyGap   = 100 * time.Millisecond
+	quietGap  = time.Second
+	usualTime = 5 * time.Second
+	// jump is how many standard deviations above the expected arrivals mark the start of a burst.
+	jump = 4.5
+
+	// The service time is the median over so many stretches, so that a stall of up to 1.5 s does not move it.
+	stretches   = 9
+	stretchTime = 500 * time.Millisecond
+	// stretchRequests keeps a request that straddles two stretches from skewing both.
+	stretchRequests = 3
+)
+
+// A Sampler makes extra snapshots. Its time is the sum of the uptimes that it was given.
+type Sampler struct {
+	now              time.Duration
+	arrivals         []arrivals
+	inFlight, queued int
+	// usual is the rate, with older arrivals fading over usualTime.
+	usual float64
+
+	open stretch
+	// dry is for how long requests have been in service with none finished.
+	dry      time.Duration
+	services []time.Duration
+}
+
+// arrivals came evenly between two times, or all at once if those are equal.
+type arrivals struct {
+	from, to time.Duration
+	count    uint64
+}
+
+// A stretch counts the time that workers were occupied, so requests that have yet to finish count too.
+type stretch struct {
+	length, occupied time.Duration
+	served           uint64
+}
+
+// Add takes what was counted since the last call, and the gauges now.
+func (s *Sampler) Add(c *wire.Counters, inFlight, queued int) {
+	from, wasBusy := s.now, s.Busy()
+	s.now += c.Uptime
+	if !wasBusy {
+		from = s.now // the proxy reports the first arrival after a lull at once
+	}
+	s.arrivals = slices.DeleteFunc(s.arrivals, func(a arrivals) bool { return a.to <= s.now-policy.RateSpan })
+	if c.Requests > 0 {
+		s.arrivals = append(s.arrivals, arrivals{from, s.now, c.Requests})
+	}
+	s.inFlight, s.queued = inFlight, queued
+	s.usual = s.usual*math.Exp(-c.Uptime.Seconds()/usualTime.Seconds()) + float64(c.Requests)/usualTime.Seconds()
+
+	occupied := time.Duration(c.InFlightMicros-min(c.QueuedMicros, c.InFlightMicros)) * time.Microsecond
+	if s.dry += min(occupied, c.Uptime); c.Served > 0 || inFlight <= queued {
+		s.dry = 0
+	}
+	s.open = stretch{s.open.length + c.Uptime, s.open.occupied + occupied, s.open.served + c.Served}
+	if s.open.length >= stretchTime && (s.open.served >= stretchRequests || s.open.occupied >= stretchTime) {
+		s.services = append(slices.Delete(s.services, 0, len(s.services)/stretches), s.openService())
+		s.open = stretch{}
+	}
+}
+
+func (s *Sampler) openService() time.Duration {
+	return max(s.open.occupied/time.Duration(max(s.open.served, 1)), s.dry)
+}
+
+// Busy reports whether there is traffic.
+func (s *Sampler) Busy() bool { return s.inFlight > 0 || len(s.arrivals) > 0 }
+
+// Gap is the time to the next extra snapshot, or 0 if none is due before a request comes.
+func (s *Sampler) Gap(mayShrink bool) time.Duration {
+	switch {
+	case s.Busy():
+		return busyGap
+	case mayShrink:
+		return quietGap
+	}
+	return 0
+}
+
+// Snapshot is the present moment. The caller adds the same as to a window's.
+func (s *Sampler) Snapshot() policy.Snapshot {
+	service := s.openService()
+	if len(s.services) > 0 {
+		var buffer [stretches]time.Duration
+		sorted := append(buffer[:0], s.services...)
+		slices.Sort(sorted)
+		service = sorted[(len(sorted)-1)/2]
+	}
+	return policy.Snapshot{
+		Extra: true, Rate: math.Round(s.rate()*100) / 100, ServiceMs: float64(service.Microseconds()) / 1000,
+		UsualRate: math.Round(s.usual*100) / 100, InFlight: float64(s.inFlight), Queued: float64(s.queued),
+	}
+}
+
+// rate is over policy.RateSpan, unless arrivals have just jumped by more than luck explains.
+func (s *Sampler) rate() float64 {
+	all := s.arrivedWithin(policy.RateSpan)
+	for _, span := range [...]time.Duration{busyGap, 2 * busyGap, 3 * busyGap} {
+		recent := s.arrivedWithin(span)
+		expected := max((all-recent)/(policy.RateSpan-span).Seconds(), s.usual) * span.Seconds()
+		if recent > expected+jump*math.Sqrt(expected+1) {
+			return recent / span.Seconds()
+		}
+	}
+	return all / policy.RateSpan.Seconds()
+}
+
+func (s *Sampler) arrivedWithin(span time.Duration) (count float64) {
+	start := s.now - span
+	for _, a := range s.arrivals {
+		switch {
+		case a.to <= start:
+		case a.from < start:
+			count += float64(a.count) * float64(a.to-start) / float64(a.to-a.from)
+		default:
+			count += float64(a.count)
+		}
+	}
+	return count
+}

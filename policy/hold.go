@@ -1,0 +1,85 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// holdParts is how finely Rules.Hold is divided. A need is held for up to one part longer.
+const holdParts = 10
+
+// shrinkAt is the share of one worker fewer that the need must be within, for the target to shrink.
+const shrinkAt = 0.8
+
+// HoldState is the engine's memory under Rules.Hold.
+type HoldState struct {
+	// Sampled is the time of the last extra snapshot.
+	Sampled time.Time `json:"sampled,omitzero"`
+	// Needs are the peaks of the parts of the hold, the latest first. That one includes At.
+	Needs [holdParts + 1]int `json:"needs,omitzero"`
+	At    time.Time          `json:"at,omitzero"`
+	// Target is the one that the engine last saw or set, and Advised its last recommendation.
+	Target  int `json:"target,omitzero"`
+	Advised int `json:"advised,omitzero"`
+	// Before has the figures of the last whole window, for a change that an extra snapshot fires.
+	Before Comparison `json:"before,omitzero"`
+}
+
+func (w *window) holds() bool { return w.cfg.Rules.Hold > 0 }
+
+func (w *window) holdPart() time.Duration { return max(w.cfg.Rules.Hold/holdParts, 1) }
+
+// assumeAdvice goes on from the last recommendation, which would else be repeated ten times a second.
+func (w *window) assumeAdvice() {
+	if h := &w.st.Hold; w.holds() && w.cfg.Mode != Auto && h.Advised > 0 && h.Target == w.old {
+		w.s.Target = min(max(h.Advised, w.cfg.floor()), w.cfg.Max)
+	}
+}
+
+// noteNeed adds a wish to the hold, and returns it less what the hold keeps back.
+func (w *window) noteNeed(by int) int {
+	h, part := &w.st.Hold, w.holdPart()
+	at := w.s.Time.Truncate(part)
+	passed := int(min(max(at.Sub(h.At)/part, 0), holdParts+1))
+	copy(h.Needs[passed:], h.Needs[:])
+	clear(h.Needs[:passed])
+	if h.Target != w.old {
+		// Set by hand, or by a deploy or a wake: that counts as the only need so far.
+		h.Needs, h.Advised = [holdParts + 1]int{w.old}, 0
+	}
+	h.At, h.Target = at, w.old
+	h.Needs[0] = max(h.Needs[0], w.s.Target+min(by, w.cfg.Max+1-w.s.Target))
+	if by > 0 {
+		return by
+	}
+	if need := w.peakNeed(); w.wellBelowTarget(need) {
+		return need - w.s.Target
+	}
+	return 0
+}
+
+// wellBelowTarget keeps the luck of arrivals from moving the target down and up again.
+func (w *window) wellBelowTarget(need int) bool {
+	return need < w.s.Target && (need <= w.cfg.floor() || float64(need) <= shrinkAt*float64(w.s.Target-1))
+}
+
+func (w *window) peakNeed() int { return slices.Max(w.st.Hold.Needs[:]) }
+
+// holdLeft is the time until all needs within the hold are well below the target.
+func (w *window) holdLeft() time.Duration {
+	h := &w.st.Hold
+	latest := slices.IndexFunc(h.Needs[:], func(need int) bool { return !w.wellBelowTarget(need) })
+	if !w.holds() || latest < 0 {
+		return 0
+	}
+	return h.At.Add(time.Duration(holdParts+1-latest) * w.holdPart()).Sub(w.s.Time)
+}
+
+func (w *window) holdReason(r rule, wish Wish) string {
+	if r == scaleUp {
+		return sentence(wish.Reason)
+	}
+	return sentence(fmt.Sprintf("%s; in the last %s (scaling.hold) the need was at most %d",
+		clause(wish.Reason), duration(w.cfg.Rules.Hold), max(w.peakNeed(), 0)))
+}
