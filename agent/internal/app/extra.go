@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/telemetry"
+	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -13,6 +14,8 @@ type extras struct {
 	// taken is when the last was. asked is set while the proxy is being polled for the next.
 	taken time.Time
 	asked bool
+	// following is false until a report has come since the proxy was told to nudge.
+	following bool
 }
 
 func (a *App) takesExtras() bool {
@@ -34,13 +37,19 @@ func (a *App) reconcileExtras(now time.Time) {
 	}
 }
 
-// sample follows a report. wasBusy is whether there was traffic before it.
-func (a *App) sample(wasBusy bool, now time.Time) {
+// sample takes a report, and what was counted since the one before.
+func (a *App) sample(delta *wire.Counters, r *wire.Report, now time.Time) {
 	e, w := &a.extras, &a.window
-	wanted := e.asked || !wasBusy && e.sampler.Busy()
-	e.asked = false
+	wanted, wasFollowing := e.asked || !e.sampler.Busy(), e.following
+	e.asked, e.following = false, a.takesExtras()
+	if !wasFollowing || delta.Uptime == 0 {
+		e.sampler.Resume()
+		e.taken = now
+		return
+	}
+	e.sampler.Add(delta, r.InFlight, r.Queued)
 	// One that came between a window's end and its snapshot would make time run backwards.
-	if !a.takesExtras() || !wanted || !w.closing.IsZero() || !now.Before(w.end) {
+	if !e.following || !wanted || !w.closing.IsZero() || !now.Before(w.end) {
 		return
 	}
 	e.taken = now

@@ -31,8 +31,8 @@ func (a *App) noteActivity(r wire.Report, now time.Time) {
 		i.since = since
 	}
 	i.confirmed, i.asked = now, false
-	if r.Queued > 0 && a.intent.Target == 0 && !a.halted() {
-		a.setTarget(a.floor(), "wake", "", fmt.Sprintf("A request came while the app slept; %d waiting.", r.Queued))
+	if r.InFlight+r.Streams > 0 && a.intent.Target == 0 && !a.halted() {
+		a.setTarget(a.floor(), "wake", "", fmt.Sprintf("A request came while the app slept, and %d now wait for a worker.", r.Queued))
 		a.saveSoon()
 	}
 }

@@ -78,8 +78,6 @@ func (a *App) reported(r wire.Report, now time.Time) {
 	delta, _ := r.Counters.Sub(*w.seen) // Counters that went backwards count nothing.
 	w.seen = &r.Counters
 	w.open.Add(delta)
-	wasBusy := a.extras.sampler.Busy()
-	a.extras.sampler.Add(&delta, r.InFlight, r.Queued)
 
 	if !w.closing.IsZero() && r.Poll >= w.closingPoll {
 		end := w.closing
@@ -89,7 +87,7 @@ func (a *App) reported(r wire.Report, now time.Time) {
 			a.closeWindow(end)
 		}
 	}
-	a.sample(wasBusy, now)
+	a.sample(&delta, &r, now)
 }
 
 func (a *App) closeWindow(end time.Time) {

@@ -75,6 +75,9 @@ func (s *Sampler) Add(c *wire.Counters, inFlight, queued int) {
 	}
 }
 
+// Resume follows a time in which nothing was counted. There may be traffic, so it makes the Sampler busy.
+func (s *Sampler) Resume() { s.arrivals = append(s.arrivals[:0], arrivals{s.now, s.now, 0}) }
+
 func (s *Sampler) openService() time.Duration {
 	return max(s.open.occupied/time.Duration(max(s.open.served, 1)), s.dry)
 }
