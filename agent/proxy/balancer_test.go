@@ -122,7 +122,8 @@ func TestDrainAndTakeBack(t *testing.T) {
 
 	r.replan(func(s []wire.Slot) { s[0].Role = wire.Drain })
 	waiting := r.begin("GET", "/", "")
-	r.awaitQueued(1)
+	receive(t, r.proxy.balancer.changed) // for the request that found no rotation
+	equal(t, "queued", r.report().Queued, 1)
 	equal(t, "active", r.report().Slots[0].Active, 1)
 	g.release <- struct{}{}
 	receive(t, r.proxy.balancer.changed)
