@@ -115,7 +115,7 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 	configured := r
 	r.Directory, _ = r.SplitDirectory()
 	// What a pool's identities do not share cannot be checked before they exist.
-	shared := func(path string) bool { _, ok := configured.SharedFile(path); return ok }
+	shared := configured.Shares
 	haveDirectory := false
 	if r.Directory != "" {
 		err := checkDirectory(r.Directory)
@@ -126,11 +126,11 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 	reachable := func(path string) bool { return path != "" && (haveDirectory || filepath.IsAbs(path)) }
 	for _, dir := range r.Writable {
 		if reachable(dir) {
-			report("writable", checkDirectory(r.Path(dir)))
+			report("writable", checkDirectory(configured.Path(dir)))
 		}
 	}
 	if reachable(r.EnvFile) {
-		report("env_file", checkFile(under(r.Directory, r.EnvFile)))
+		report("env_file", checkFile(under(configured.base(), r.EnvFile)))
 	}
 	switch {
 	case r.Type == Python && haveDirectory:

@@ -96,21 +96,25 @@ func checkIdentity(s scope, v *visit) {
 // share and the rest, which is made for each. One level above the identity's own
 // may be missing too.
 func (r Runtime) SplitDirectory() (shared, own string) {
-	before, _, found := strings.Cut(r.Directory, identityVariable)
-	if !found {
-		return r.Directory, ""
+	if shared = r.base(); shared == r.Directory {
+		return shared, ""
 	}
-	shared = filepath.Dir(before + "x")
 	if _, err := os.Stat(shared); os.IsNotExist(err) {
 		shared = filepath.Dir(shared)
 	}
 	return shared, strings.TrimPrefix(r.Directory[len(shared):], "/")
 }
 
-// SharedFile finds a relative path in the directory that holds the identities'
-// own. It reports false for one that is not there, and so is each identity's.
-func (r Runtime) SharedFile(name string) (string, bool) {
-	shared, own := r.SplitDirectory()
-	path := under(shared, name)
-	return path, own == "" || filepath.IsAbs(name) || checkFile(path) == nil
+// base is where relative paths start: the directory, or the one that holds the identities' own.
+func (r Runtime) base() string {
+	if before, _, found := strings.Cut(r.Directory, identityVariable); found {
+		return filepath.Dir(before + "x")
+	}
+	return r.Directory
+}
+
+// Shares reports whether a file is the same for all identities. A relative one
+// that is not beside their directories is taken to be in each of them.
+func (r Runtime) Shares(name string) bool {
+	return r.base() == r.Directory || filepath.IsAbs(name) || checkFile(r.Path(name)) == nil
 }

@@ -69,8 +69,7 @@ func (r Runtime) Path(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	shared, _ := r.SplitDirectory()
-	return shared + "/" + path
+	return r.base() + "/" + path
 }
 
 // OneServer reports whether the runtime is a single slot that has workers of its own.

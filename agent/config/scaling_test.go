@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,11 @@ func TestScalingFaults(t *testing.T) {
 		_, err := parseTexts(withScaling(text))
 		wantFaults(t, err, ":7: …"+want)
 	}
+}
+
+func TestANoBreakSpaceIsNamed(t *testing.T) {
+	_, err := parseTexts(strings.Replace(shop, "runtime: ", "runtime:\u00a0", 1))
+	wantFaults(t, err, ":6: …no-break space")
 }
 
 type picky struct {

@@ -74,6 +74,9 @@ func explainSyntax(err error, lines []string) (line int, message string) {
 		if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
 			return i + 1, "this line is indented with a tab; use spaces"
 		}
+		if strings.Contains(lines[i], "\u00a0") {
+			return i + 1, "this line has a no-break space, as text from a web page often does; type it again"
+		}
 	}
 	return line, message + "; check the indentation, quotes and brackets from here on"
 }
