@@ -36,6 +36,7 @@ func TestScalingFaults(t *testing.T) {
 		"{type: none, params: {a: 1}}":                                     "belongs to a custom policy",
 		"{type: target-tracking, target: 70}":                              `"70" is not a ratio from 0 to 1`,
 		"{type: target-tracking, target: 0}":                               "too low",
+		"{type: demand, up_windows: 2}":                                    `"up_windows"…belongs to type threshold or`,
 		"{type: step}":                                                     "steps is missing",
 		"{type: step, steps: [{by: 1}]}":                                   "either above or below",
 		"{type: step, steps: [{above: 1}]}":                                "by is missing",
@@ -51,6 +52,15 @@ func TestScalingFaults(t *testing.T) {
 		_, err := parseTexts(withScaling(text))
 		wantFaults(t, err, ":7: …"+want)
 	}
+}
+
+func TestDemandTakesItsHoldAndOneServerNoStandby(t *testing.T) {
+	got := mustParse(t, withScaling("{type: demand, target: 80%, hold: 1m}")).Apps()[0].Workers.Scaling
+	equal[policy.Policy](t, got.Policy, policy.Demand{Target: 0.8})
+	equal(t, got.Rules, policy.Rules{UpWindows: 1, DownWindows: 1, Hold: time.Minute, Rollback: policy.RollbackOff, Memory: policy.MemoryWorkingSet})
+
+	_, err := parseTexts(strings.Replace(withApp("workers: {standby: 1}"), "node, directory: /srv/shop, command: node server.js", "python, directory: /srv, app: 'a:b'", 1))
+	wantFaults(t, err, ":7: …standby…process_pool")
 }
 
 func TestANoBreakSpaceIsNamed(t *testing.T) {

@@ -61,5 +61,5 @@ func (e *examination) checkSwap() {
 		return
 	}
 	e.found(Warning, "swap", "add compressed swap in memory: sudo apt install systemd-zram-generator, or sudo dnf install zram-generator",
-		"there is none, so the memory of an idle worker cannot be reclaimed")
+		"there is none, so standbys and suspended sessions keep most of their memory; zram would take it")
 }

@@ -25,6 +25,7 @@ type fleet struct {
 	slots     []*worker
 	target    int
 	nextReady time.Duration
+	standbys  standbys
 
 	// history holds how many workers existed, up to accounted.
 	history   Series
@@ -52,8 +53,9 @@ func (f *fleet) account(now time.Duration) {
 
 func (f *fleet) resize(target int, now, bootTime time.Duration) {
 	f.account(now)
+	dismissed := f.count(ready) - target
 	for ; f.target < target; f.target++ {
-		f.grow(now + bootTime)
+		f.grow(now, bootTime)
 	}
 	// Those that do not serve go first, then the highest.
 	for _, p := range []phase{starting, ready} {
@@ -66,18 +68,22 @@ func (f *fleet) resize(target int, now, bootTime time.Duration) {
 			}
 		}
 	}
+	f.standbys.fit(target, dismissed, now, bootTime)
 	f.admit(now)
 }
 
 // grow takes back a draining worker, or else starts the lowest free slot.
-func (f *fleet) grow(readyAt time.Duration) {
+func (f *fleet) grow(now, bootTime time.Duration) {
 	if w := f.lowest(draining); w != nil {
 		w.phase = ready
-	} else if w := f.lowest(absent); w != nil {
-		w.phase, w.readyAt = starting, readyAt
-	} else {
-		f.slots = append(f.slots, &worker{phase: starting, readyAt: readyAt})
+		return
 	}
+	w := f.lowest(absent)
+	if w == nil {
+		w = &worker{}
+		f.slots = append(f.slots, w)
+	}
+	w.phase, w.readyAt = starting, f.standbys.take(now, bootTime)
 }
 
 func (f *fleet) lowest(p phase) *worker {

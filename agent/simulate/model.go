@@ -19,7 +19,7 @@ type model struct {
 	scaling policy.Config
 	origin  time.Time
 
-	now, windowEnd time.Duration
+	now, windowEnd, lastAnswer time.Duration
 	// counters are those of the open window.
 	counters wire.Counters
 	extras   extras
@@ -47,6 +47,7 @@ func newModel(app *config.App, p Policy, opts *Options) *model {
 		result:   Result{Policy: p.Name, Configured: p.Configured},
 	}
 	m.scaling.Mode, m.extras.next = policy.Auto, never
+	m.fleet.standbys = standbys{wanted: app.Workers.Standby, most: p.Scaling.Max}
 	m.fleet.resize(max(m.scaling.Min, 1), 0, 0)
 	return m
 }
@@ -58,7 +59,8 @@ func (m *model) runUntil(t time.Duration) {
 		if len(m.queue) > 0 {
 			timeout = m.queue[0].arrived + m.app.Queue.Timeout
 		}
-		next := min(answer, m.fleet.nextReady, timeout, m.windowEnd, m.extras.next)
+		sleep := m.sleepTime()
+		next := min(answer, m.fleet.nextReady, timeout, m.windowEnd, m.extras.next, sleep)
 		if next > t || next == never {
 			return
 		}
@@ -75,11 +77,25 @@ func (m *model) runUntil(t time.Duration) {
 			m.closeWindow()
 		case m.extras.next:
 			m.sample()
+		case sleep:
+			m.setTarget(0)
 		}
 		for len(m.queue) > 0 && m.serve(m.queue[0]) {
 			m.queue = m.queue[1:]
 		}
 	}
+}
+
+func (m *model) sleepTime() time.Duration {
+	if m.scaling.Min > 0 || m.fleet.target == 0 || len(m.queue)+len(m.serving) > 0 || m.windowEnd == never {
+		return never
+	}
+	return m.lastAnswer + m.app.Workers.IdleTimeout
+}
+
+func (m *model) setTarget(target int) {
+	m.result.Changes++
+	m.fleet.resize(target, m.now, m.opts.BootTime)
 }
 
 // advance brings the integrals up to t, in whole microseconds as the proxy does.
@@ -99,6 +115,9 @@ func (m *model) arrive(r request) {
 	m.counters.Requests++
 	m.extras.counters.Requests++
 	m.nudge()
+	if m.fleet.target == 0 {
+		m.setTarget(1)
+	}
 	m.result.Requests++
 	switch {
 	case len(m.queue) == 0 && m.serve(r):
@@ -140,7 +159,7 @@ func (m *model) reject(r request) {
 }
 
 func (m *model) count(r request) (latency time.Duration) {
-	latency = m.now - r.arrived
+	latency, m.lastAnswer = m.now-r.arrived, m.now
 	m.counters.Answers++
 	m.counters.Latency[wire.Bucket(latency)]++
 	return latency
@@ -161,8 +180,7 @@ func (m *model) decide(s policy.Snapshot) {
 	for _, d := range decisions {
 		switch {
 		case d.Changes():
-			m.result.Changes++
-			m.fleet.resize(d.New, m.now, m.opts.BootTime)
+			m.setTarget(d.New)
 		case d.Event == policy.Failed && m.result.Failure == "":
 			m.result.Failure = "At " + m.now.String() + ": " + d.Reason
 		}

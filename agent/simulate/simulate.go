@@ -47,7 +47,7 @@ type Result struct {
 	// Workers count from their start until they have drained.
 	MeanWorkers float64 `json:"mean_workers"`
 	PeakWorkers int     `json:"peak_workers"`
-	// Changes counts those of the target, rollbacks included.
+	// Changes counts those of the target, rollbacks, sleeps and wakes included.
 	Changes int `json:"changes"`
 	// Failure is the first of a custom policy.
 	Failure string  `json:"failure,omitempty"`
@@ -127,8 +127,8 @@ func assume(app *config.App, opts *Options) []string {
 		opts.Concurrency = scaling.TargetConcurrency
 		note("workers.max_concurrency sets no cap; assumed that a worker serves %d at once (target_concurrency) and the rest wait. --concurrency N changes that.", opts.Concurrency)
 	}
-	if scaling.Min == 0 {
-		note("workers.min is 0; the model keeps one worker.")
+	if app.Workers.Standby > 0 {
+		note("Standbys are not counted as workers.")
 	}
 	if len(app.Routes) > 0 {
 		note("Routes are left out: every request goes to the default runtime.")

@@ -31,7 +31,7 @@ func TestDemoOnRealSystemd(t *testing.T) {
 	}
 	t.Run("scales up and down", func(t *testing.T) {
 		output, err := runDemo(t, bin, "")
-		const want = `(?s)applied +scale_up 1 → 2: .*@2.service is ready.*applied +scale_down 2 → 1: .*@2.service has stopped.* requests sent, 0 failed`
+		const want = `(?s)applied +scale_up 1 → .*@5.service is ready.*applied +scale_down .*@\d.service has stopped.*sleep 1 → 0.*wake 0 → 1.* requests sent, 0 failed`
 		if err != nil || !regexp.MustCompile(want).MatchString(output) {
 			t.Errorf("error %v, want none and %s in:\n%s", err, want, output)
 		}

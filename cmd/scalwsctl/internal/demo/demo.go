@@ -12,14 +12,14 @@ import (
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/report"
 )
 
-// MaxSpeed leaves a busy window twice the 20 requests that scaling up needs.
+// MaxSpeed leaves a window room for several requests in a row.
 const MaxSpeed = 4
 
 const (
 	baseWindow = 2 * time.Second
-	// At 4 requests a worker, 8 clients are 100% of two workers and 67% of three.
-	busyClients = 8
-	busyWorkers = 3
+	// At 4 requests a worker and a load of 0.9, 20 clients need 5 or 6 workers.
+	busyClients = 20
+	busyWorkers = 5
 	// phaseWindows bounds a phase whose goal is never reached.
 	phaseWindows = 30
 )
@@ -66,11 +66,11 @@ func windowAt(speed int) time.Duration {
 
 func introduce(out *report.Printer, s site, manager string) {
 	out.Text(fmt.Sprintf(`Running demo/hello at http://%s on %s.
-A request takes %s. A worker is added after 3 windows at 75%% utilisation or more,
-and removed after 6 at 25%% or less. For the demo, windows are shortened from 10s to %s,
-cooldowns from 60s and 120s to %s, and rollback is off. Ctrl-C cleans up and ends it.
+A request takes %s. The demand policy adds workers as requests arrive, first by thawing
+its 2 standbys. For the demo, windows are shortened from 10s to %s, and both the hold before
+shrinking and the idle time before sleep to %s. Ctrl-C cleans up and ends it.
 Meanwhile, try: scalwsctl --admin %s status
-`, s.listen, manager, serviceTime, s.window, s.cooldown(), s.admin))
+`, s.listen, manager, serviceTime, s.window, s.hold(), s.admin))
 }
 
 type show struct {
@@ -102,9 +102,11 @@ func (s *show) play(ctx context.Context) error {
 		return err
 	}
 	for _, p := range []phase{
-		{title: "Quiet", clients: 1, workers: 1, linger: 2},
-		{title: "The load rises", clients: busyClients, workers: busyWorkers, linger: 3},
-		{title: "The load falls", clients: 1, workers: 1, linger: 2},
+		{title: "Quiet", clients: 1, least: 1, most: 1},
+		{title: "The load rises", clients: busyClients, least: busyWorkers, most: busyClients},
+		{title: "The load falls", clients: 1, least: 1, most: 1},
+		{title: "Nobody calls"},
+		{title: "A caller wakes it", clients: 1, least: 1, most: 1},
 	} {
 		if err := s.playPhase(ctx, p); err != nil {
 			return err
@@ -121,15 +123,17 @@ func (s *show) awaitFirstWorker(ctx context.Context) error {
 		if errors.Is(err, admin.ErrDown) || errors.Is(err, admin.ErrNotFound) || ctx.Err() != nil {
 			return false, nil
 		}
-		return s.app.Ready > 0, err
+		return s.app.Ready > 0 || s.app.State == admin.AppSleeping, err
 	})
 }
 
-// A phase ends linger windows after the app has settled at this many workers.
+// A phase ends linger windows after the app has settled at between least and most workers.
 type phase struct {
-	title                    string
-	clients, workers, linger int
+	title                string
+	clients, least, most int
 }
+
+const linger = 2
 
 func (s *show) playPhase(ctx context.Context, p phase) error {
 	s.out.Text(fmt.Sprintf("\n%s: %s", p.title, report.Count(p.clients, "client")))
@@ -138,10 +142,10 @@ func (s *show) playPhase(ctx context.Context, p phase) error {
 	unsettled := s.windows
 	return s.agent.poll(ctx, func() (bool, error) {
 		err := s.look(ctx)
-		if s.app.Ready != p.workers || len(s.app.Slots) != p.workers {
+		if ready := s.app.Ready; ready < p.least || ready > p.most || len(s.app.Slots) != ready+s.app.Standby {
 			unsettled = s.windows
 		}
-		return s.windows >= unsettled+p.linger || time.Now().After(deadline), err
+		return s.windows >= unsettled+linger || time.Now().After(deadline), err
 	})
 }
 

@@ -43,12 +43,12 @@ func (n *narrator) observe(app admin.App, entries []admin.Entry) {
 }
 
 func (n *narrator) observeWindow(w *policy.Snapshot) {
-	if w == nil || !w.Time.After(n.window) {
+	if w == nil || w.Extra || !w.Time.After(n.window) {
 		return
 	}
 	n.window = w.Time
 	n.windows++
-	n.say("window", "%-4s %3d requests, %3.1f in flight, utilisation %3.0f%%",
+	n.say("window", "%-10s %3d requests, %3.1f in flight, utilisation %3.0f%%",
 		strings.Repeat("●", w.Ready), w.Requests, w.InFlight, 100*w.Utilisation(n.app.TargetConcurrency))
 }
 

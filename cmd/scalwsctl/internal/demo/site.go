@@ -18,11 +18,9 @@ type site struct {
 
 func (s site) path(name string) string { return filepath.Join(s.dir, name) }
 
-// cooldown equals the streak for scaling up, so that it adds no wait.
-func (s site) cooldown() time.Duration { return 3 * s.window }
+// hold is both scaling.hold and workers.idle_timeout.
+func (s site) hold() time.Duration { return 2 * s.window }
 
-// Rollback is off because other work on a laptop can raise p95 by half, and a
-// rule would then be suppressed for ten minutes.
 const configText = `server:
   admin: {listen: %q}
   optimizer: {interval: %s}
@@ -33,15 +31,18 @@ tenants:
         listen: %q
         runtime: {type: exec, directory: %q, command: [%q, %s]}
         workers:
-          min: 1
-          max: 4
+          min: 0
+          max: 10
+          standby: 2
           autoscale: auto
+          on_reload: keep
           stop_timeout: 5s
-          scaling: {type: threshold, up_cooldown: %[7]s, down_cooldown: %[7]s, rollback: "off"}
+          idle_timeout: %[7]s
+          scaling: {type: demand, hold: %[7]s}
 `
 
 func (s site) writeConfig(worker string) error {
-	text := fmt.Sprintf(configText, s.admin, s.window, s.listen, s.dir, worker, WorkerCommand, s.cooldown())
+	text := fmt.Sprintf(configText, s.admin, s.window, s.listen, s.dir, worker, WorkerCommand, s.hold())
 	return os.WriteFile(s.path("scalws.yaml"), []byte(text), 0o600)
 }
 

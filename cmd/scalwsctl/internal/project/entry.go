@@ -50,7 +50,9 @@ func (p *Project) Entry(c Choices) (string, error) {
 	write(5, p.runtime...)
 	if p.scales {
 		write(4, line{key: "workers"})
-		write(5, line{"min", "1", ""}, line{"max", "4", ""}, line{"autoscale", "auto", "recommend only records what it would do"})
+		write(5, line{"min", "1", ""}, line{"max", "4", ""}, line{"autoscale", "auto", "recommend only records what it would do"},
+			line{"scaling", "{type: demand}", "meets a burst at once; the default takes minutes"},
+			line{"on_reload", "keep", "a deploy under load keeps today's workers"})
 		write(5, p.workers...)
 	}
 	if _, err := config.Parse([]config.Source{{Path: "entry", Text: b.String()}}); err != nil {

@@ -92,7 +92,9 @@ func (p *Printer) slots(slots []admin.Slot, slice string, now time.Time) {
 			branch, stem = "└─", "  "
 		}
 		rest := lasting(slot.Since, now)
-		if slot.PID != 0 {
+		if slot.MemoryBytes != nil {
+			rest += fmt.Sprintf(", PID %d, holding %s", slot.PID, size(*slot.MemoryBytes))
+		} else if slot.PID != 0 {
 			rest += fmt.Sprintf(", PID %d, %d in flight", slot.PID, slot.InFlight)
 		}
 		if slot.Route != "" {
@@ -116,7 +118,7 @@ func stateDot(state admin.AppState) span {
 		return span{green, "●"}
 	case admin.AppFailed, admin.AppCrashLoop:
 		return span{red, "×"}
-	case admin.AppStopped:
+	case admin.AppStopped, admin.AppSleeping:
 		return plain("○")
 	}
 	return span{yellow, "●"}
@@ -128,6 +130,8 @@ func slotStyle(state admin.SlotState) style {
 		return green
 	case admin.SlotFailed:
 		return red
+	case admin.SlotStandby:
+		return unstyled
 	}
 	return yellow
 }
@@ -158,6 +162,9 @@ func workers(app admin.App) string {
 	text := fmt.Sprintf("%d ready, target %d", app.Ready, app.Target)
 	if app.Standby > 0 {
 		text += fmt.Sprintf(", %d standby", app.Standby)
+		if bytes := app.StandbyBytes(); bytes > 0 {
+			text += " holding " + size(bytes)
+		}
 	}
 	return text + fmt.Sprintf(" (min %d, max %d)", app.Min, app.Max)
 }
