@@ -166,6 +166,9 @@ func (w *window) fire(r rule, target int) {
 		reason += " " + w.cfg.NotApplied
 	}
 	if w.holds() && event == Recommended {
+		if w.s.Target != w.old {
+			reason += fmt.Sprintf(" This replaces the recommendation of %d.", w.s.Target)
+		}
 		w.st.Hold.Advised = target
 	}
 	w.record(string(r), event, target, reason)

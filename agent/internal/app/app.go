@@ -108,7 +108,7 @@ func (a *App) Close() (frozen []string) {
 	a.alarm.Stop()
 	a.closeControl()
 	for _, s := range a.slots {
-		if s.phase == standby || s.phase == thawing {
+		if s.phase == standby || s.phase == thawing || s.phase == stopping && s.frozen {
 			frozen = append(frozen, s.unit)
 		}
 	}

@@ -143,6 +143,7 @@ func (h proxyHandler) Reported(c *link.Conn, r wire.Report) {
 			if plan := f.plan; plan.Version != 0 {
 				c.Send(wire.Order{Plan: &plan})
 			}
+			h.resumeWindow()
 		}
 		f.report = r
 		f.slots = make(map[string]wire.SlotReport, len(r.Slots))

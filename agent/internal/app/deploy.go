@@ -86,6 +86,7 @@ func (a *App) commit(c *Change, optimizer config.Optimizer, by string) error {
 		}
 	}
 	a.running, a.front.retiring = true, false
+	a.standbys.absence = 0 // the limit may have been raised
 	a.intent.Generation = c.generation
 	if wasRunning && !custom.Same(before.Workers.Scaling.Policy, c.cfg.Workers.Scaling.Policy) {
 		a.intent.Engine = a.intent.Engine.ForNewPolicy()

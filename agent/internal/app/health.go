@@ -162,6 +162,7 @@ func (a *App) advanceStarting(s *slot, report wire.SlotReport, now time.Time) {
 		s.detail = ""
 		if s.spare {
 			s.failures = 0 // it will not stay ready long enough to clear them
+			a.standbys.bootBytes = workingSet(s)
 		}
 		a.tenant.Booted(s.unit)
 		return

@@ -8,6 +8,9 @@ import (
 	"github.com/scalws/scalws/agent/internal/wire"
 )
 
+// idleRecheck keeps a tiny idle_timeout from making a busy app's proxy report without pause.
+const idleRecheck = 10 * time.Millisecond
+
 // idleness is what is known of how long the app has had no request.
 type idleness struct {
 	// since is no earlier than the app's last wake, and confirmed is the last report that bore it out.
@@ -32,7 +35,7 @@ func (a *App) noteActivity(r wire.Report, now time.Time) {
 	}
 	i.confirmed, i.asked = now, false
 	if r.InFlight+r.Streams > 0 && a.intent.Target == 0 && !a.halted() {
-		a.setTarget(a.floor(), "wake", "", fmt.Sprintf("A request came while the app slept, and %d now wait for a worker.", r.Queued))
+		a.setTarget(a.floor(), "wake", "", "A request came while the app slept.")
 		a.saveSoon()
 	}
 }
@@ -53,7 +56,7 @@ func (a *App) reconcileSleep(now time.Time) {
 	case !i.confirmed.Before(deadline) && report.InFlight+report.Streams == 0:
 		a.setTarget(0, "sleep", "", fmt.Sprintf("The app has had no request for %v (workers.idle_timeout), and workers.min is 0.", timeout))
 		a.saveSoon()
-	case !i.asked:
+	case !i.asked && a.due(now, i.confirmed.Add(idleRecheck)):
 		i.asked = true
 		a.poll()
 	}

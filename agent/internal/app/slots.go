@@ -23,6 +23,8 @@ func (a *App) wanted(revision string) int {
 		return a.pendingTarget()
 	case a.intent.Serving[0].ID == revision:
 		return a.intent.Target
+	case a.intent.Target == 0 && a.intent.Pending.find(revision) == nil:
+		return 0 // only the pending release is awake
 	}
 	if route := cmp.Or(a.intent.Pending.find(revision), a.intent.Serving.find(revision)); route != nil {
 		return route.Slots
@@ -47,7 +49,7 @@ func (a *App) reconcileSlots(now time.Time) {
 	}
 	if a.overBudget != "" && overBudget == "" {
 		a.audit("memory_budget", policy.Blocked, "", "A slot waits to start: "+a.overBudget+".")
-		a.dropStandbys(true)
+		a.dropStandbys(now)
 	}
 	a.reconcileSpares(now)
 	a.thawWanted(now)
@@ -160,7 +162,11 @@ func (a *App) admit(s *slot, have int, now time.Time) bool {
 	if have < a.floor() || s.revision != a.intent.Serving[0].ID {
 		return true
 	}
-	if err := a.tenant.Admit(s.unit, a.workerBytes()); err != nil {
+	bytes := a.workerBytes()
+	if s.spare {
+		bytes -= min(workingSet(s), bytes) // the budget has that part already
+	}
+	if err := a.tenant.Admit(s.unit, bytes); err != nil {
 		a.overBudget = err.Error()
 		a.due(now, now.Add(budgetRecheck))
 		return false
@@ -168,17 +174,25 @@ func (a *App) admit(s *slot, have int, now time.Time) bool {
 	return true
 }
 
-// workerBytes is what one more worker is expected to need: what the first ready one has.
+// workerBytes is what one more worker is expected to need: what the first ready one
+// has, unless it has been a standby and has yet to take back what a boot needs.
 func (a *App) workerBytes() uint64 {
 	for _, s := range a.slots {
 		if s.phase == ready && s.revision == a.intent.Serving[0].ID {
-			if m, err := cgroupfs.ReadMemory(host.CgroupDir(s.process)); err == nil {
-				a.window.workerBytes = m.WorkingSetBytes()
-			}
+			a.window.workerBytes = cmp.Or(workingSet(s), a.window.workerBytes)
 			break
 		}
 	}
-	return a.window.workerBytes
+	return max(a.window.workerBytes, a.standbys.bootBytes)
+}
+
+// workingSet is 0 if it cannot be read.
+func workingSet(s *slot) uint64 {
+	if s.process.ControlGroup == "" {
+		return 0
+	}
+	m, _ := cgroupfs.ReadMemory(host.CgroupDir(s.process))
+	return m.WorkingSetBytes()
 }
 
 // addSlot keeps the slots in order of number.

@@ -10,16 +10,25 @@ import (
 	"github.com/scalws/scalws/policy"
 )
 
-// maxBootingSpares keeps the making of standbys from taking the CPU that requests need.
-const maxBootingSpares = 4
+const (
+	// maxBootingSpares keeps the making of standbys from taking the CPU that requests need.
+	maxBootingSpares = 4
+	// After memory was short, standbys stay away for some windows: twice as long each time, within maxAbsence.
+	absentWindows = 3
+	maxAbsence    = time.Hour
+)
 
 // standbys is why an app may have fewer than it asks for.
 type standbys struct {
 	// short says what memory lacks. Nothing is booted for standby again before retryAt.
 	short   string
 	retryAt time.Time
-	// dropped is set while memory is too short to keep any.
+	// dropped is set while memory is too short to keep any, and for absence after it was last seen so.
 	dropped bool
+	tightAt time.Time
+	absence time.Duration
+	// bootBytes is what the last one held before it was frozen.
+	bootBytes uint64
 }
 
 // wantedSpares is how many slots of a revision should be standbys, or on their way there.
@@ -44,13 +53,16 @@ func (a *App) spares(revision string) (spares []*slot) {
 // dismiss takes a member out of service: into standby if one is wanted, and otherwise for good.
 func (a *App) dismiss(s *slot, now time.Time) {
 	sound := s.phase == ready || s.phase == thawing || s.phase == starting && !s.admitted
-	if !sound || len(a.spares(s.revision)) >= a.wantedSpares(s.revision) {
+	// A booted worker displaces a spare that has yet to boot.
+	rivals := slices.DeleteFunc(a.spares(s.revision), func(other *slot) bool { return other.booting() && !s.booting() })
+	if !sound || len(rivals) >= a.wantedSpares(s.revision) {
 		a.drain(s, now)
 		return
 	}
 	s.spare = true
 	if s.phase == thawing {
 		s.enter(standby, now)
+		a.tenant.Booted(s.unit)
 	}
 }
 
@@ -60,8 +72,9 @@ func (a *App) enlist(s *slot, now time.Time) {
 	switch s.phase {
 	case standby:
 		s.enter(thawing, now)
-	case draining:
+	case draining, ready:
 		s.enter(ready, now)
+		a.tenant.Booted(s.unit)
 	default:
 	}
 }
@@ -85,19 +98,23 @@ func (a *App) reconcileSpares(now time.Time) {
 			s.enter(standby, now)
 		case s.phase == draining && a.drainOver(s, now):
 			s.spare = false
-		case s.phase == starting || s.phase == failed:
+		case s.booting():
 			booting++
 		}
 	}
 	if len(spares) >= want || a.intent.Pending != nil || !a.complete(a.intent.Serving) || !a.due(now, a.standbys.retryAt) {
 		return
 	}
-	for range min(want-len(spares), maxBootingSpares-booting) {
+	bytes, atOnce := a.workerBytes(), maxBootingSpares
+	if bytes == 0 && a.tenant.MemoryLimited() {
+		atOnce = 1 // until one has shown its size
+	}
+	for range min(want-len(spares), atOnce-booting) {
 		s := a.freeSlot(rev.ID, a.ceiling())
 		if s == nil {
 			return
 		}
-		if err := a.tenant.AdmitStandby(s.unit, a.workerBytes()); err != nil {
+		if err := a.tenant.AdmitStandby(s.unit, bytes); err != nil {
 			a.standbys.short, a.standbys.retryAt = err.Error(), now.Add(a.optimizer.Interval)
 			return
 		}
@@ -107,18 +124,28 @@ func (a *App) reconcileSpares(now time.Time) {
 	}
 }
 
-// weighStandbys lets them be the first to go when the tenant's memory forbids growth.
+// weighStandbys lets them be the first to go when the tenant's memory forbids growth, of any of its apps.
 func (a *App) weighStandbys(s *policy.Snapshot) {
-	used := s.MemoryWorkingSet
-	a.dropStandbys(a.overBudget != "" || used != nil && *used >= policy.GrowthMemoryLimit)
+	b, now := &a.standbys, time.Now()
+	if used := s.MemoryWorkingSet; a.tenant.Refusing() || used != nil && *used >= policy.GrowthMemoryLimit {
+		a.dropStandbys(now)
+	} else if now.Sub(b.tightAt) >= b.absence {
+		b.dropped = false
+	}
 }
 
-func (a *App) dropStandbys(drop bool) {
-	if n := a.countSlots(func(s *slot) bool { return s.spare }); drop && !a.standbys.dropped && n > 0 {
-		a.audit("standby", policy.Applied, "", fmt.Sprintf(
-			"The tenant's memory is too short for growth, so the standbys, %d, are stopped until there is room; raise limits.memory, or add swap.", n))
+func (a *App) dropStandbys(now time.Time) {
+	b := &a.standbys
+	if now.Sub(b.tightAt) > b.absence+maxAbsence {
+		b.absence = 0
 	}
-	a.standbys.dropped = drop
+	if n := a.countSlots(func(s *slot) bool { return s.spare }); !b.dropped && n > 0 {
+		b.absence = min(max(2*b.absence, absentWindows*a.optimizer.Interval), maxAbsence)
+		a.audit("standby", policy.Applied, "", fmt.Sprintf(
+			"The tenant's memory is too short for growth, so the standbys, %d, are stopped until there has been room for %v; raise limits.memory, or add swap.",
+			n, b.absence))
+	}
+	b.dropped, b.tightAt = true, now
 }
 
 // thawWanted runs before the plan is published, and freezeWanted after: the plan on disk never has a frozen slot serve.
@@ -161,13 +188,16 @@ func (s *slot) cancelReclaim() {
 	}
 }
 
+func (s *slot) booting() bool { return s.phase == starting || s.phase == failed }
+
 func (s *slot) standsBy() bool { return s.phase == standby && s.frozen }
 
 func (a *App) explainStandbys() []string {
 	switch have := a.countSlots(func(s *slot) bool { return s.spare }); {
 	case a.cfg.Workers.Standby == 0:
 	case a.standbys.dropped:
-		return []string{"There are no standbys while the tenant's memory is too short for growth; raise limits.memory."}
+		return []string{fmt.Sprintf("The tenant's memory has been too short for growth, so there are no standbys until there has been room for %v; raise limits.memory.",
+			max(a.standbys.absence, a.optimizer.Interval))}
 	case a.standbys.short != "" && have < a.wantedSpares(a.intent.Serving[0].ID):
 		return []string{"A standby waits to start: " + a.standbys.short + "."}
 	}

@@ -66,6 +66,14 @@ func (a *App) poll() uint64 {
 	return a.window.polls
 }
 
+// resumeWindow asks a new proxy for what the last one may have left unanswered, which holds up extra snapshots.
+func (a *App) resumeWindow() {
+	w := &a.window
+	if w.missing = false; !w.closing.IsZero() {
+		w.closingPoll = a.poll()
+	}
+}
+
 func (a *App) reported(r wire.Report, now time.Time) {
 	w, interval := &a.window, a.optimizer.Interval
 	if r.Incarnation != w.incarnation || w.seen == nil {
@@ -95,7 +103,6 @@ func (a *App) closeWindow(end time.Time) {
 	w.last = a.decide(end, telemetry.Snapshot(w.open))
 	w.open = wire.Counters{}
 	a.findOOMKills()
-	a.weighStandbys(w.last)
 }
 
 // decide completes a snapshot, and acts on it.
@@ -104,6 +111,7 @@ func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 	s.Ready, s.Target = a.ready(), a.workers(a.intent.Target)
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled
 	a.tenant.Measure(&s)
+	a.weighStandbys(&s)
 	if s.Extra || !a.extras.sampler.Busy() || !a.takesExtras() {
 		a.window.latest = &s
 	}

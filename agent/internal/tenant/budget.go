@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/scalws/scalws/policy"
 )
@@ -12,7 +13,31 @@ const mebibyte = 1 << 20
 // counts it against the budget until Booted. Sibling apps that each saw room in
 // their own snapshots meet here, one start at a time.
 func (t *Tenant) Admit(unit string, bytes uint64) error {
-	return t.admit(unit, bytes, policy.GrowthMemoryLimit, 1)
+	err := t.admit(unit, bytes, policy.GrowthMemoryLimit, 1)
+	if err != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.refusedAt = time.Now()
+	}
+	return err
+}
+
+// refusalLasts is longer than an app waits before it asks again.
+const refusalLasts = 2 * time.Second
+
+// Refusing reports whether a worker of any of the tenant's apps waits for memory.
+func (t *Tenant) Refusing() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.refusedAt) < refusalLasts
+}
+
+// MemoryLimited reports whether there is a budget at all.
+func (t *Tenant) MemoryLimited() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, err := t.memory()
+	return t.limits.MemoryBytes > 0 && !unenforced(err) || m.Limited
 }
 
 // standbyShare is well below where standbys are stopped, so that they do not come and go.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
@@ -24,6 +25,7 @@ type Tenant struct {
 	booting map[string]uint64 // bytes promised to slots that are not yet ready
 	// claimedKills of the slice's OOM kills have been reported, or came before this agent.
 	claimedKills uint64
+	refusedAt    time.Time
 }
 
 // New returns a tenant with no limits.
