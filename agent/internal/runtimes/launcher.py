@@ -1,13 +1,12 @@
-"""Runs gunicorn or uvicorn, as the first argument says, with the other arguments."""
+"""Runs gunicorn or uvicorn, as the first argument says, with the other arguments.
 
-import multiprocessing
+A burst starts many copies at once while requests wait, so this imports no more than the server needs.
+"""
+
+import gc
 import os
-import signal
 import sys
-import traceback
-from typing import Any, Callable, Dict
-
-App = Callable[[Dict[str, Any], Any], Any]
+from types import ModuleType
 
 
 def advice(error: ModuleNotFoundError) -> str:
@@ -19,8 +18,33 @@ def advice(error: ModuleNotFoundError) -> str:
     )
 
 
+def import_gunicorn() -> None:
+    """Puts off pkg_resources, which is half of the start of gunicorn 20, until an entry point needs it."""
+
+    class Deferred(ModuleType):
+        def __getattr__(self, name: str) -> object:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            return getattr(__import__(self.__name__), name)
+
+    deferred = Deferred("pkg_resources")
+    sys.modules.setdefault(deferred.__name__, deferred)
+    try:
+        __import__("gunicorn.util")
+    finally:
+        # Only gunicorn keeps the stand-in. The app imports the real one.
+        if sys.modules[deferred.__name__] is deferred:
+            del sys.modules[deferred.__name__]
+
+
 def run_gunicorn() -> None:
+    # Imports make next to no garbage. Frozen, their objects stay on pages that the workers share.
+    gc.disable()
+    import_gunicorn()
     from gunicorn.app.wsgiapp import WSGIApplication
+
+    gc.freeze()
+    gc.enable()
 
     class Application(WSGIApplication):
         def load_config(self) -> None:
@@ -30,14 +54,14 @@ def run_gunicorn() -> None:
                 if "--no-control-socket" in (setting.cli or []):
                     self.cfg.set(name, True)
 
-        def load(self) -> App:
+        def load(self) -> object:
             try:
                 app = super().load()
             except ModuleNotFoundError as error:
                 os.pwrite(last_words.fileno(), advice(error).encode(), 0)
                 raise
 
-            def with_client(environ: Dict[str, Any], start_response: Any) -> Any:
+            def with_client(environ: dict, start_response: object) -> object:
                 # A Unix socket has no address. The proxy has cut the chain down to the client.
                 environ["REMOTE_ADDR"] = environ.get("HTTP_X_FORWARDED_FOR", "127.0.0.1")
                 return app(environ, start_response)
@@ -55,6 +79,10 @@ def run_gunicorn() -> None:
 
 
 def watch_uvicorn_load() -> None:
+    import multiprocessing
+    import signal
+    import traceback
+
     from uvicorn import Config
 
     load = Config.load
