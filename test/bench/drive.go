@@ -36,10 +36,12 @@ type outcome struct {
 	latePct          float64
 	p50, p99         time.Duration
 	copies           copies
+	// slowest is the longest wait among the requests due in each second.
+	slowest []time.Duration
 }
 
 func (o outcome) String() string {
-	return fmt.Sprintf("%d requests, %d failed, %.1f %% late, p50 %d ms, p99 %d ms, copies: mean %.2f, peak %d",
+	return fmt.Sprintf("%d requests, %d failed, %.2f %% late, p50 %d ms, p99 %d ms, copies: mean %.2f, peak %d",
 		o.requests, o.failed, o.latePct, o.p50.Milliseconds(), o.p99.Milliseconds(), o.copies.mean, o.copies.peak)
 }
 
@@ -69,7 +71,10 @@ func (l load) drive(ctx context.Context) outcome {
 	running.Wait()
 
 	late := 0
+	result.slowest = make([]time.Duration, (l.trace.length+time.Second-1)/time.Second)
 	for i, ok := range answered {
+		second := &result.slowest[schedule[i]/time.Second]
+		*second = max(*second, latencies[i])
 		if !ok {
 			result.failed++
 		}

@@ -14,13 +14,15 @@ import (
 // Each policy has an agent of its own, because an agent has one interval.
 func TestSimulationAccuracy(t *testing.T) {
 	testbed.Need(t, workloadNeeds())
-	tr, err := chosenTrace()
+	tr, err := chosenTrace(stepTrace())
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, s := range []setup{threshold, targetTracking} {
+	for i, s := range []setup{demand, targetTracking, targetTracking10s, threshold} {
 		t.Run(s.name, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
+				// A whole window apart, so that they do not boot their workers on the same cores at once.
+				time.Sleep(time.Duration(i) * 10 * time.Second)
 				live, times := runLive(t, b, s, tr)
 				logHostLoad(t)
 				t.Logf("live:      %s, %d changes", live, len(b.Entries(workloadID, "applied", "rolled_back")))
@@ -43,7 +45,7 @@ func TestSimulationAccuracy(t *testing.T) {
 
 // runLive plays a trace against the workload under scalws.
 func runLive(t *testing.T, b *testbed.Bed, s setup, tr trace) (outcome, *timings) {
-	l, times := load{trace: tr, address: workloadAddress, appFile: installWorkload(b)}, newTimings()
+	l, times := load{trace: tr, address: workloadAddress, appFile: installWorkload(b, "sleeper")}, newTimings()
 	b.Serve(s.config())
 	b.WaitApp(workloadID, "has a ready worker", func(app admin.App) bool {
 		times.observe(app)

@@ -57,7 +57,7 @@ func TestSimulationSpeed(t *testing.T) {
 	t.Run("days", func(t *testing.T) {
 		testbed.Run(t, func(b *testbed.Bed) {
 			b.Patience = 5 * time.Minute
-			installWorkload(b)
+			installWorkload(b, "sleeper")
 			b.WriteConfig(targetTracking.config())
 			measureDays(t, b, "CSV", csvRow)
 			measureDays(t, b, "access log", logLines)

@@ -47,9 +47,28 @@ func stepTrace() trace {
 	return tr
 }
 
-// chosenTrace is the step load or BENCH_TRACE, cut as the other variables say.
-func chosenTrace() (trace, error) {
-	tr := stepTrace()
+// onOffTrace is 120 s in which silences of 3 to 25 s alternate with bursts of 3 to 15 s.
+// A burst has a level of 10 to 70 requests a second, and each of its seconds is within half of that.
+func onOffTrace() trace {
+	random := rand.New(rand.NewPCG(1, 1))
+	between := func(low, high int) int { return low + random.IntN(high-low+1) }
+	tr := trace{width: time.Second, length: 120 * time.Second}
+	var counts []int
+	for len(counts) < int(tr.length/tr.width) {
+		counts = append(counts, make([]int, between(3, 25))...)
+		level := between(10, 70)
+		for range between(3, 15) {
+			counts = append(counts, between(level/2, level*3/2))
+		}
+	}
+	for i := range tr.length / tr.width {
+		tr.buckets = append(tr.buckets, bucket{i * tr.width, counts[i]})
+	}
+	return tr
+}
+
+// chosenTrace is BENCH_TRACE or else tr, cut as the other variables say.
+func chosenTrace(tr trace) (trace, error) {
 	if path := os.Getenv("BENCH_TRACE"); path != "" {
 		file, err := os.Open(path)
 		if err != nil {

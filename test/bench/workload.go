@@ -24,16 +24,18 @@ type setup struct {
 }
 
 var (
-	threshold      = setup{"threshold", 10 * time.Second, "{type: threshold}"}
-	targetTracking = setup{"target-tracking", time.Second, "{type: target-tracking}"}
+	threshold         = setup{"threshold", 10 * time.Second, "{type: threshold}"}
+	targetTracking    = setup{"target-tracking", time.Second, "{type: target-tracking}"}
+	targetTracking10s = setup{"target-tracking-10s", 10 * time.Second, "{type: target-tracking}"}
+	demand            = setup{"demand", 10 * time.Second, "{type: demand}"}
 )
 
 func workloadNeeds() error { return testbed.Program("gunicorn", "gunicorn") }
 
-// installWorkload gives the bed its own test/apps/sleeper, so that its copies
-// can be told from those of other beds, and returns the path of its app.py.
-func installWorkload(b *testbed.Bed) string {
-	file, err := filepath.EvalSymlinks(filepath.Join(b.InstallApp("sleeper", "sleeper"), "app.py"))
+// installWorkload gives a server its own test/apps/sleeper, so that its copies
+// can be told from those of other servers, and returns the path of its app.py.
+func installWorkload(b *testbed.Bed, dir string) string {
+	file, err := filepath.EvalSymlinks(filepath.Join(b.InstallApp("sleeper", dir), "app.py"))
 	b.Must(err)
 	return file
 }
