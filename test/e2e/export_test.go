@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -49,7 +50,9 @@ func TestReplayOfAnExportGivesTheAuditLog(t *testing.T) {
 				checkReplay(t, b, audited[i:], "shop", "--since", e.Time.Format(time.RFC3339Nano))
 			}
 		}
-		if segments := b.FilesNamed("*Z.jsonl*"); len(segments) != 2 || !strings.HasSuffix(segments[0], ".gz") {
+		segments, err := filepath.Glob(filepath.Join(b.StateDir, "recordings/*/*Z.jsonl*"))
+		b.Must(err)
+		if len(segments) != 2 || !strings.HasSuffix(segments[0], ".gz") {
 			t.Errorf("segments %q, want the first agent's compressed, and the second's", segments)
 		}
 

@@ -80,7 +80,7 @@ func TestSteeringIsAuditedAndKept(t *testing.T) {
 		for _, entry := range b.Journal("-t", "scalws::audit", "SCALWS_EVENT=applied") {
 			rules = append(rules, entry["SCALWS_RULE"])
 		}
-		if want := []string{"pause", "scale", "resume", "stop", "start", "down"}; !slices.Equal(rules, want) {
+		if want := []string{"pause", "scale", "resume", "stop", "reload", "start", "down", "reload"}; !slices.Equal(rules, want) {
 			t.Errorf("the audit log has %q, want %q", rules, want)
 		}
 	})

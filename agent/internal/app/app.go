@@ -107,6 +107,9 @@ func (a *App) Close() (frozen []string) {
 	a.cancel()
 	a.alarm.Stop()
 	a.closeControl()
+	if a.running {
+		a.host.Store.Put(a.record(), a.intent) // with what extra snapshots have added to the hold
+	}
 	for _, s := range a.slots {
 		if s.phase == standby || s.phase == thawing || s.phase == stopping && s.frozen {
 			frozen = append(frozen, s.unit)

@@ -40,7 +40,7 @@ func (a *App) reconcileExtras(now time.Time) {
 // sample takes a report, and what was counted since the one before.
 func (a *App) sample(delta *wire.Counters, r *wire.Report, now time.Time) {
 	e, w := &a.extras, &a.window
-	wanted, wasFollowing := e.asked || !e.sampler.Busy(), e.following
+	wanted, wasFollowing := e.asked || !e.sampler.Busy() && delta.Requests > 0, e.following
 	e.asked, e.following = false, a.takesExtras()
 	if !wasFollowing || delta.Uptime == 0 {
 		e.sampler.Resume()

@@ -13,6 +13,7 @@
 //          BOOT_DELAY_MS, CRASH_AFTER_MS (0 is before listening), ALLOCATE_MIB,
 //          IGNORE_SIGTERM, NEVER_READY, LISTEN_PORT (instead of $PORT),
 //          KEEP_ALIVE_MS (closes idle connections, unannounced).
+//          STALL_UNTIL (Unix ms) is read for each request, and holds its answer.
 //
 // It does not handle SIGTERM, so a stop without a drain loses requests.
 'use strict';
@@ -22,6 +23,7 @@ const http = require('node:http');
 
 const read = (name) => (fs.existsSync(name) ? fs.readFileSync(name, 'utf8').trim() : undefined);
 const setting = (name) => process.env[name] ?? read(name);
+const stallLeft = () => Number(setting('STALL_UNTIL') ?? 0) - Date.now();
 
 const slot = process.env.SCALWS_SLOT ?? '-';
 const release = read('release') ?? '';
@@ -87,7 +89,7 @@ function serve(request, response) {
     response.end(JSON.stringify(echo));
   };
   request.on('data', (chunk) => (echo.bytes += chunk.length));
-  request.on('end', () => setTimeout(answer, Number(query.get('delay'))));
+  request.on('end', () => setTimeout(answer, Math.max(Number(query.get('delay')), stallLeft())));
 }
 
 // Sends each frame back unmasked, for payloads below 64 KiB.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -24,6 +25,11 @@ type Traffic struct {
 	Clients int
 	// Pause between an answer and the client's next request defaults to 25 ms.
 	Pause time.Duration
+	// Jitter is the most that is added to each pause, at random.
+	Jitter time.Duration
+	// Period, if set, replaces Pause, and counts from a request's start. With enough
+	// clients, which take turns, arrivals then do not depend on answers.
+	Period time.Duration
 	// Delay is how long a worker takes over each request.
 	Delay time.Duration
 	// SlowPost, if set, is how long it takes over every fourth POST.
@@ -68,6 +74,8 @@ func (b *Bed) StartLoad(traffic Traffic) *Load {
 func (l *Load) run(ctx context.Context, number int) {
 	c := client{address: l.traffic.Address, keepAlive: number%2 == 0, timeout: l.bed.Patience}
 	defer c.close()
+	luck := rand.New(rand.NewPCG(uint64(number), 1))
+	pause(ctx, l.traffic.Period*time.Duration(number)/time.Duration(cmp.Or(l.traffic.Clients, 4)))
 	for n := number / 2; ctx.Err() == nil; n++ {
 		e := Exchange{ID: newID(), Method: http.MethodGet, KeepAlive: c.keepAlive, Start: time.Now()}
 		delay, body := l.traffic.Delay, ""
@@ -82,10 +90,18 @@ func (l *Load) run(ctx context.Context, number int) {
 		l.mu.Lock()
 		l.exchanges = append(l.exchanges, e)
 		l.mu.Unlock()
-		select {
-		case <-ctx.Done():
-		case <-time.After(cmp.Or(l.traffic.Pause, 25*time.Millisecond)):
+		if l.traffic.Period > 0 {
+			pause(ctx, time.Until(e.Start.Add(l.traffic.Period)))
+		} else {
+			pause(ctx, cmp.Or(l.traffic.Pause, 25*time.Millisecond)+time.Duration(luck.Int64N(int64(l.traffic.Jitter)+1)))
 		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
 	}
 }
 
