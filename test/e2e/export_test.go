@@ -84,7 +84,8 @@ func auditedEntries(b *testbed.Bed) (entries []admin.Entry) {
 func checkReplay(t *testing.T, b *testbed.Bed, want []admin.Entry, exportArgs ...string) {
 	t.Helper()
 	export := b.Ctl(append([]string{"export"}, exportArgs...)...)
-	if n := strings.Count(export, `"engine"`); n != 1 {
+	// A second agent's state is given too, if the first ended on an extra snapshot.
+	if n := strings.Count(export, `"engine"`); n != 1 && (n != 2 || !strings.Contains(export, `"extra":true`)) {
 		t.Errorf("export %q gives the state %d times, want once:\n%s", exportArgs, n, export)
 	}
 	result := b.TryCtl("replay", "--json", "--config", b.ConfigFile, b.WriteFile("export.jsonl", export))

@@ -18,7 +18,7 @@ const shopServices = "scalws*-acme-shop*.service"
 func waitAsleep(b *testbed.Bed) {
 	b.Eventually(func() error {
 		app := b.App(shop)
-		if len(app.Warnings) > 0 {
+		if app.State == admin.AppSleeping && len(app.Warnings) > 0 {
 			b.Must(fmt.Errorf("status warns: %q", app.Warnings))
 		}
 		if app.State != admin.AppSleeping || app.Target+app.Ready+len(app.Slots) > 0 {
@@ -157,12 +157,17 @@ func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
 				Address: fmt.Sprint("127.0.0.1:", 8080+i), Clients: app.clients, Pause: 15 * time.Millisecond, Jitter: app.jitter,
 			}))
 		}
-		for wakes := 0; wakes < 300; {
-			loads[0].WaitMore(20)
+		proxies := map[string]bool{}
+		for wakes := 0; wakes < 200; {
+			loads[0].WaitMore(5)
+			proxies[b.Property("scalws_proxy-acme-kept.service", "ExecMainPID")] = true
 			wakes = 0
 			for _, app := range apps {
 				wakes += countEntries(b, "acme/"+app.name, "wake")
 			}
+		}
+		if t.Logf("acme/kept had %d proxies or more", len(proxies)); len(proxies) < 3 {
+			t.Error("the pauses miss the proxy's exit")
 		}
 		for i, app := range apps {
 			id, pids, slowest := "acme/"+app.name, map[int]bool{}, time.Duration(0)

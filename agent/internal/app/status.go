@@ -96,7 +96,7 @@ func (a *App) warnings() []string {
 			break
 		}
 	}
-	if a.window.missing && !a.halted() {
+	if a.window.missing && !a.halted() && !a.asleep() {
 		warnings = append(warnings, "The proxy gives no stats, so the target holds. See journalctl -u "+a.front.proxy.name+".")
 	}
 	return slices.DeleteFunc(warnings, func(w string) bool { return w == "" })
