@@ -135,14 +135,14 @@ func TestSleepOutlastsTheAgentAndCommands(t *testing.T) {
 func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		apps := []struct {
-			name             string
-			standby, clients int
-			jitter           time.Duration
+			name              string
+			standby, clients  int
+			pauseMs, jitterMs int
 		}{
-			{"kept", 1, 1, 80 * time.Millisecond},
-			{"early", 1, 1, 20 * time.Millisecond},
-			{"mixed", 1, 2, 150 * time.Millisecond},
-			{"booted", 0, 2, 200 * time.Millisecond},
+			{"kept", 1, 1, 60, 60},
+			{"early", 1, 1, 15, 20},
+			{"mixed", 1, 2, 15, 150},
+			{"booted", 0, 2, 15, 200},
 		}
 		config := "server: {optimizer: {interval: 100ms, journal_size: 10000}}\ntenants:\n  acme:\n    apps:\n"
 		for i, app := range apps {
@@ -154,12 +154,13 @@ func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
 		for i, app := range apps {
 			b.WaitEntry("acme/"+app.name, "sleep", "applied")
 			loads = append(loads, b.StartLoad(testbed.Traffic{
-				Address: fmt.Sprint("127.0.0.1:", 8080+i), Clients: app.clients, Pause: 15 * time.Millisecond, Jitter: app.jitter,
+				Address: fmt.Sprint("127.0.0.1:", 8080+i), Clients: app.clients,
+				Pause: time.Duration(app.pauseMs) * time.Millisecond, Jitter: time.Duration(app.jitterMs) * time.Millisecond,
 			}))
 		}
 		proxies := map[string]bool{}
 		for wakes := 0; wakes < 200; {
-			loads[0].WaitMore(5)
+			loads[0].WaitMore(2)
 			proxies[b.Property("scalws_proxy-acme-kept.service", "ExecMainPID")] = true
 			wakes = 0
 			for _, app := range apps {

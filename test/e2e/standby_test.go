@@ -18,8 +18,10 @@ func waitStandbys(b *testbed.Bed, ready, standbys int) (pids []int) {
 	})
 	for _, s := range app.Slots {
 		isStandby := s.State == admin.SlotStandby
-		if frozen, err := testbed.Frozen(admin.Session{PID: s.PID}); frozen != isStandby || err != nil || isStandby && s.MemoryBytes == nil {
-			b.Must(fmt.Errorf("the kernel says frozen %t (%v) of %+v", frozen, err, s))
+		frozen, err := testbed.Frozen(admin.Session{PID: s.PID})
+		b.Must(err)
+		if frozen != isStandby || isStandby && s.MemoryBytes == nil {
+			b.Must(fmt.Errorf("the kernel says frozen %t of %+v", frozen, s))
 		}
 		if isStandby {
 			pids = append(pids, s.PID)
