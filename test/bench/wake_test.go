@@ -3,8 +3,10 @@
 package bench
 
 import (
+	"bufio"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -68,17 +70,20 @@ func measureWake(t *testing.T, b *testbed.Bed) {
 }
 
 // bootDirectly is the time from starting the app, with no scalws, to its first answer.
+// Polling, or variables that a slot lacks, would slow this boot and so ease the goal.
 func bootDirectly(t *testing.T, b *testbed.Bed, client *http.Client) time.Duration {
-	cmd := b.Command("node", "server.js")
-	cmd.Dir, cmd.Env = b.AppDir, append(cmd.Env, "PORT=8082")
+	node, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", b.App("acme/standby").Slots[0].PID))
+	b.Must(err)
+	cmd := b.Command(node, "server.js")
+	cmd.Dir, cmd.Env = b.AppDir, []string{"PORT=8082"}
+	output, err := cmd.StdoutPipe()
+	b.Must(err)
 	began := time.Now()
 	b.Must(cmd.Start())
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
-	for !post(t.Context(), client, "127.0.0.1:8082") {
-		if time.Since(began) > b.Patience {
-			t.Fatal("the app does not answer when started directly")
-		}
-		time.Sleep(time.Millisecond)
+	// Its first line says that it listens.
+	if !bufio.NewScanner(output).Scan() || !post(t.Context(), client, "127.0.0.1:8082") {
+		t.Fatal("the app does not answer when started directly")
 	}
 	return time.Since(began)
 }
