@@ -30,6 +30,8 @@ type window struct {
 	workerBytes uint64
 	// tenantKills is the slice's count of OOM kills when the slots were last searched.
 	tenantKills uint64
+	// saved is the last window that saved the intent for no reason but its end.
+	saved time.Time
 }
 
 func (a *App) reconcileWindow(now time.Time) {
@@ -116,6 +118,7 @@ func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 		a.window.latest = &s
 	}
 
+	before := a.intent.Engine
 	var entries []admin.Entry
 	a.intent.Engine, entries = a.host.Decide(a.cfg.Workers.Scaling, a.intent.Engine, s)
 	for _, entry := range entries {
@@ -127,10 +130,23 @@ func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 	}
 	if len(entries) > 0 {
 		a.saveSoon()
-	} else if !s.Extra {
+	} else if !s.Extra && (!a.rests(before, &s) || at.Sub(a.window.saved).Abs() >= restingSave) {
+		a.window.saved = at
 		a.host.Store.Put(a.record(), a.intent)
 	}
 	return &s
+}
+
+// restingSave is how often an app at rest saves all the same, which mends a write that failed.
+const restingSave = 5 * time.Minute
+
+// rests reports whether a window changed nothing that the next agent would miss, should this
+// one be killed: at the floor, neither a streak of scale_down nor a hold keeps anything back.
+func (a *App) rests(before policy.State, s *policy.Snapshot) bool {
+	after := a.intent.Engine
+	before.Time, before.Down.Streak = after.Time, after.Down.Streak
+	before.Hold.At, before.Hold.Needs = after.Hold.At, after.Hold.Needs
+	return s.Requests == 0 && s.InFlight == 0 && max(a.intent.Target, after.Hold.Advised) <= a.floor() && before == after
 }
 
 // ready counts the workers of the default runtime that take requests.
