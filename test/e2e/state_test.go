@@ -105,7 +105,7 @@ func TestFullDiskStopsNoApp(t *testing.T) {
 		if err := os.WriteFile(filler, make([]byte, diskBytes), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("filling the disk gave %v", err)
 		}
-		warnsOfDisk := func() bool { return hostWarns(b, b.StateDir, "no space left") }
+		warnsOfDisk := func() bool { return hostWarns(b, "State cannot be saved", b.StateDir, "no space left") }
 
 		b.Ctl("scale", shop, "2")
 		workers := waitAgreement(b, 2)
