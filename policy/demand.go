@@ -28,9 +28,13 @@ func (Demand) DefaultRules() Rules {
 }
 
 const (
-	// A queue is to be gone within drainTime seconds. One that arrivals do not
-	// explain comes from a stall, which more workers would not cure.
-	drainTime, stallDrainTime = 0.8, 5.0
+	// A queue is to be gone within drainTime seconds where only it shows the load. Where the
+	// rate does, workers started for the queue would find it gone, or it comes from a stall.
+	drainTime, slowDrainTime = 0.8, 5.0
+	// swing × √busy is room for the ups and downs of arrivals, which weigh more on few workers.
+	swing = 0.3
+	// spare is room for so many more requests at each growth: a burst often rises while workers boot.
+	spare = 3
 	// chance is how many standard deviations of the usual arrivals are put down to luck.
 	chance = 2.5
 	// leastGrowth keeps a ramp from being met in many small steps.
@@ -40,36 +44,42 @@ const (
 // Evaluate implements Policy. It never fails.
 func (d Demand) Evaluate(in Input) (Wish, error) {
 	s := &in.Snapshot
-	need := d.need(&in, in.Rate)
-	wish := Wish{By: need - in.Current}
+	need := d.need(&in, in.Rate, 0)
+	wish, more := Wish{By: need - in.Current}, ""
 	if need > in.Current && s.Extra {
 		luck := chance * math.Sqrt(s.UsualRate/RateSpan.Seconds())
-		if wish.By = 0; d.need(&in, max(in.Rate-luck, 0)) > in.Current {
-			wish.By = max(need, int(float64(in.Current)*leastGrowth)) - in.Current
+		roomy, least := d.need(&in, in.Rate, spare), int(float64(in.Current)*leastGrowth)
+		switch {
+		case d.need(&in, max(in.Rate-luck, 0), 0) <= in.Current:
+			wish.By = 0
+		case least > roomy:
+			wish.By, more = least-in.Current, ", and growth is by a quarter at least"
+		case roomy > need:
+			wish.By, more = roomy-in.Current, ", and growth leaves room for 3 more requests at once"
 		}
 	}
 	if in.WantReason {
-		wish.Reason = fmt.Sprintf("%s requests/s of %s ms each, with %s in flight and %s queued, need %s at the target load %g",
-			number(in.Rate), number(s.ServiceMs), number(s.InFlight), number(s.Queued), count(need, "worker"), d.Target)
-		if wish.By > 0 && need != in.Current+wish.By {
-			wish.Reason += ", and growth is by a quarter at least"
-		} else if wish.By == 0 && need > in.Current {
+		wish.Reason = fmt.Sprintf("%s requests/s of %s ms each, with %s in flight and %s queued, need %s at the target load %g%s",
+			number(in.Rate), number(s.ServiceMs), number(s.InFlight), number(s.Queued), count(need, "worker"), d.Target, more)
+		if wish.By == 0 && need > in.Current {
 			wish.Reason += fmt.Sprintf(", but luck explains that at the usual %s requests/s", number(s.UsualRate))
 		}
 	}
 	return wish, nil
 }
 
-func (d Demand) need(in *Input, rate float64) int {
+// need leaves room for so many more requests at once, where it infers them from an extra snapshot's rate.
+func (d Demand) need(in *Input, rate, room float64) int {
 	s := &in.Snapshot
 	service, perWorker := s.ServiceMs/1000, float64(max(in.TargetConcurrency, 1))
-	// Requests that outlast the span are better counted than inferred from their arrivals.
-	if s.Extra && service >= RateSpan.Seconds() {
+	busy := rate * service
+	switch {
+	case !s.Extra:
+		return ceil((busy/d.Target + s.Queued*service/drainTime) / perWorker)
+	case service >= RateSpan.Seconds():
+		// Requests that outlast the span are better counted than inferred from their arrivals.
 		return ceil((max(s.InFlight-s.Queued, 0)/d.Target + s.Queued*min(service/drainTime, 1)) / perWorker)
+	default:
+		return ceil((busy/d.Target + swing*math.Sqrt(busy) + s.Queued*service/slowDrainTime + room) / perWorker)
 	}
-	busy, drain := rate*service, drainTime
-	if busy <= float64(s.Ready)*perWorker {
-		drain = stallDrainTime
-	}
-	return ceil((busy/d.Target + s.Queued*service/drain) / perWorker)
 }

@@ -15,7 +15,7 @@ const (
 	quietGap  = time.Second
 	usualTime = 5 * time.Second
 	// jump is how many standard deviations above the expected arrivals mark the start of a burst.
-	jump = 4.5
+	jump = 6
 
 	// The service time is the median over so many stretches, so that a stall of up to 1.5 s does not move it.
 	stretches   = 9
