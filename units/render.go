@@ -186,7 +186,8 @@ func (p Proxy) Render() (File, error) {
 	// Outside the tenant's slice, it still answers while the tenant thrashes.
 	b.set("Slice", proxySlice)
 	b.set("MemoryMax", "512M")
-	b.set("Environment", "GOMEMLIMIT=448MiB")
+	// One thread saves the waking of others at each request, and bounds what a tenant's traffic takes from the host.
+	b.set("Environment", "GOMEMLIMIT=448MiB GOMAXPROCS=1")
 	b.set("LimitNOFILE", 524288)
 	b.stopTimeout(p.StopTimeout, proxyStopMargin)
 	b.confineProxy(p.User, slices.Concat(p.Readable, p.Command))

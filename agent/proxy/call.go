@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -111,6 +112,8 @@ func (c *call) roundTripHTTP(out *http.Request) (*http.Response, error) {
 			c.readErr = err
 			return nil, err
 		}
+		// The answer may come while other requests have their turn, which saves a read that finds nothing.
+		runtime.Gosched()
 	}
 	return c.readFinalHeaders(out)
 }

@@ -21,7 +21,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	// The server fills in the original map when the body ends.
 	out.Trailer = in.Trailer
 	// Requests inside an HTTP/2 tunnel would pass the queue and these rules unseen.
-	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2c") {
+	if upgrade := out.Header["Upgrade"]; len(upgrade) > 0 && strings.Contains(strings.ToLower(upgrade[0]), "h2c") {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}
@@ -49,14 +49,19 @@ func setForwarded(in *http.Request, out http.Header, peer *client, trustedProxie
 			}
 		}
 	}
+	// One allocation holds all three values.
+	own := []string{peer.ipText, "http", in.Host}
 	if chain := out["X-Forwarded-For"]; !unixPeer {
-		out["X-Forwarded-For"] = []string{strings.Join(append(slices.Clip(chain), peer.ipText), ", ")}
+		if len(chain) > 0 {
+			own[0] = strings.Join(chain, ", ") + ", " + peer.ipText
+		}
+		out["X-Forwarded-For"] = own[0:1:1]
 	}
 	if out["X-Forwarded-Proto"] == nil {
-		out["X-Forwarded-Proto"] = []string{"http"}
+		out["X-Forwarded-Proto"] = own[1:2:2]
 	}
 	if out["X-Forwarded-Host"] == nil && in.Host != "" {
-		out["X-Forwarded-Host"] = []string{in.Host}
+		out["X-Forwarded-Host"] = own[2:]
 	}
 }
 

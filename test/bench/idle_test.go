@@ -13,8 +13,9 @@ import (
 
 const (
 	idleSlots = 5
-	// idleSpan holds three windows, and one comparison of the units with systemd's list.
-	idleSpan = 30 * time.Second
+	// idleSpan also holds one comparison of the units with systemd's list.
+	idleWindows = 3
+	idleSpan    = idleWindows * 10 * time.Second
 
 	idleWorker = `use Socket;
 socket(SERVER, AF_UNIX, SOCK_STREAM, 0) && bind(SERVER, pack_sockaddr_un($ENV{PORT})) && listen(SERVER, 16) or die $!;
@@ -38,7 +39,7 @@ func TestIdle(t *testing.T) {
 }
 
 // idleCost is the agent's, with one run of scalwsctl status.
-type idleCost struct{ corePct, megabytes, statusMs float64 }
+type idleCost struct{ corePct, megabytes, statusMs, writes float64 }
 
 func measureIdle(t *testing.T, b *testbed.Bed) {
 	b.Patience = 5 * time.Minute
@@ -54,8 +55,10 @@ func measureIdle(t *testing.T, b *testbed.Bed) {
 			t.Fatalf("%d proxies run, want %d", len(proxies), apps)
 		}
 		before, proxiesBefore := cpuSpent(b, agent.PID()), cpuSpent(b, proxies...)
+		writesBefore := procNumber(b, agent.PID(), "io", "syscw")
 		time.Sleep(idleSpan)
 		c := idleCost{corePct: 100 * (cpuSpent(b, agent.PID()) - before).Seconds() / idleSpan.Seconds(), megabytes: residentMB(b, agent.PID())}
+		c.writes = (procNumber(b, agent.PID(), "io", "syscw") - writesBefore) / float64(apps*idleWindows)
 		proxiesPct, proxiesMB := 100*(cpuSpent(b, proxies...)-proxiesBefore).Seconds()/idleSpan.Seconds(), 0.0
 		for _, pid := range proxies {
 			proxiesMB += procMB(b, pid, "smaps_rollup", "Pss")
@@ -80,6 +83,8 @@ func measureIdle(t *testing.T, b *testbed.Bed) {
 		goal(t, c.corePct < 1, "%.2f %% of a core (goal: under 1 %%)", c.corePct)
 		goal(t, c.megabytes < 60, "%.1f MB (goal: under 60 MB)", c.megabytes)
 		goal(t, c.statusMs < 100, "status in %.0f ms (goal: under 100 ms)", c.statusMs)
+		// A window takes one poll and one line of the recording. Any polling in between would add at least 10.
+		goal(t, c.writes < 4, "%.1f writes for each app and window (goal: under 4, so no polling between windows)", c.writes)
 		cpu, memory, status := c.corePct/base.corePct, c.megabytes/base.megabytes, c.statusMs/base.statusMs
 		goal(t, max(cpu, memory, status) <= 12, "%.1f times the CPU of 20 apps, %.1f the memory, %.1f the time of status (goal: at most 12)", cpu, memory, status)
 	}

@@ -75,7 +75,7 @@ type contender struct {
 }
 
 func measureProxyCPU(t *testing.T, b *testbed.Bed) {
-	const rounds = 5
+	const rounds = 7
 	b.Patience = 3 * time.Minute
 	b.WriteFile("worker.in", fmt.Sprintf(plainNginx, "worker", greeter))
 	b.WriteFile("start", greeterStart)

@@ -26,15 +26,19 @@ func cpuSpent(b *testbed.Bed, pids ...int) (sum time.Duration) {
 	return sum
 }
 
-// procMB reads a size, such as VmRSS of status or Pss of smaps_rollup, in millions of bytes.
-func procMB(b *testbed.Bed, pid int, file, field string) float64 {
+// procNumber reads a field of a process's file, such as VmRSS of status.
+func procNumber(b *testbed.Bed, pid int, file, field string) (n float64) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	b.Must(err)
-	var kib float64
 	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
-	_, err = fmt.Sscan(rest, &kib)
+	_, err = fmt.Sscan(rest, &n)
 	b.Must(err)
-	return kib * 1024 / 1e6
+	return n
+}
+
+// procMB is procNumber for a size, in millions of bytes.
+func procMB(b *testbed.Bed, pid int, file, field string) float64 {
+	return procNumber(b, pid, file, field) * 1024 / 1e6
 }
 
 func residentMB(b *testbed.Bed, pid int) float64 { return procMB(b, pid, "status", "VmRSS") }
