@@ -54,7 +54,7 @@ func (t *Tenant) limitWarnings() []string {
 func (t *Tenant) OOMKills() uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	m, _ := t.memory()
+	m, _ := t.recentMemory()
 	return m.OOMKills
 }
 

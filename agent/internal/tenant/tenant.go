@@ -25,6 +25,7 @@ type Tenant struct {
 	booting map[string]uint64 // bytes promised to slots that are not yet ready
 	// claimedKills of the slice's OOM kills have been reported, or came before this agent.
 	claimedKills uint64
+	recent       reading
 	refusedAt    time.Time
 }
 
@@ -49,7 +50,7 @@ func (t *Tenant) Locate(slotCgroup string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if dir := filepath.Dir(slotCgroup); dir != t.cgroup {
-		t.cgroup = dir
+		t.cgroup, t.recent = dir, reading{}
 		m, _ := t.memory()
 		t.claimedKills = m.OOMKills
 	}
@@ -62,6 +63,23 @@ func (t *Tenant) memory() (cgroupfs.Memory, error) {
 	return cgroupfs.ReadMemory(t.cgroup)
 }
 
+// A reading is shared by the tenant's apps, whose windows all end at once.
+type reading struct {
+	at     time.Time
+	memory cgroupfs.Memory
+	err    error
+}
+
+const readingLife = 50 * time.Millisecond
+
+func (t *Tenant) recentMemory() (cgroupfs.Memory, error) {
+	if r := &t.recent; time.Since(r.at) > readingLife {
+		r.memory, r.err = t.memory()
+		r.at = time.Now()
+	}
+	return t.recent.memory, t.recent.err
+}
+
 func unenforced(err error) bool {
 	return errors.Is(err, cgroupfs.ErrNoController) || errors.Is(err, cgroupfs.ErrV1)
 }
@@ -70,7 +88,7 @@ func unenforced(err error) bool {
 func (t *Tenant) Measure(s *policy.Snapshot) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	m, err := t.memory()
+	m, err := t.recentMemory()
 	switch {
 	case err != nil:
 		s.MemoryUnknown = t.limits.MemoryBytes > 0 && !unenforced(err)
