@@ -61,8 +61,8 @@ func onOffTrace() trace {
 			counts = append(counts, between(level/2, level*3/2))
 		}
 	}
-	for i := range tr.length / tr.width {
-		tr.buckets = append(tr.buckets, bucket{i * tr.width, counts[i]})
+	for i, n := range counts[:tr.length/tr.width] {
+		tr.buckets = append(tr.buckets, bucket{time.Duration(i) * tr.width, n})
 	}
 	return tr
 }
