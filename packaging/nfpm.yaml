@@ -47,6 +47,8 @@ contents:
   - {dst: /etc/scalws/conf.d, type: dir}
   - {dst: /etc/scalws/policies, type: dir}
   - {src: packaging/policies/demand-pressure.star, dst: /etc/scalws/policies/demand-pressure.star, type: config|noreplace}
+  - {dst: /usr/share/scalws, type: dir}
+  - {src: packaging/scalws.schema.json, dst: /usr/share/scalws/scalws.schema.json}
   - {dst: /usr/libexec/scalws, type: dir}
   - {dst: /usr/share/doc/scalws, type: dir}
   - {src: packaging/completion/scalwsctl.bash, dst: /usr/share/bash-completion/completions/scalwsctl}

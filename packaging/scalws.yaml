@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=/usr/share/scalws/scalws.schema.json
 # scalws reads this file, and then conf.d/*.yaml. Upgrades keep your changes.
 # `man scalws.yaml` describes every setting.
 #
