@@ -50,6 +50,7 @@ func (a *agent) forget(id string) {
 	} else {
 		pool.Close()
 	}
+	a.host.History.Forget(id)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.apps, id)

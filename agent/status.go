@@ -61,6 +61,9 @@ func (a *agent) Journal(app string, after uint64) ([]admin.Entry, error) {
 	return a.host.Audit.Entries(app, after), nil
 }
 
+// History returns the latest windows.
+func (a *agent) History(id string, last int) admin.History { return a.host.History.Last(id, last) }
+
 // Export also serves an app that has left the configuration, while its recording lasts.
 func (a *agent) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
 	err := a.host.Recorder.Export(ctx, app, since, w)

@@ -19,6 +19,9 @@ func (h *Host) Decide(cfg policy.Config, before policy.State, s policy.Snapshot)
 	}
 	after, decisions := policy.Decide(cfg, before, s)
 	h.Recorder.Record(before, s, after)
+	if !s.Extra {
+		h.History.add(&s)
+	}
 	var entries []admin.Entry
 	for _, d := range decisions {
 		entries = append(entries, h.Audit.Record(admin.NewEntry(d, s)))

@@ -26,6 +26,7 @@ type Host struct {
 	Store    *state.Store
 	Audit    *audit.Log
 	Recorder *recording.Recorder
+	History  History
 	Ports    Ports
 }
 

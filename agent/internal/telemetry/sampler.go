@@ -98,7 +98,8 @@ func (s *Sampler) Gap(mayShrink bool) time.Duration {
 
 // Snapshot is the present moment. The caller adds the same as to a window's.
 func (s *Sampler) Snapshot() policy.Snapshot {
-	service := s.openService()
+	// Until a stretch has closed, the requests in service would weigh too much on the few that are done.
+	service := max(s.open.occupied/time.Duration(max(s.open.served+uint64(max(s.inFlight-s.queued, 0)), 1)), s.dry)
 	if len(s.services) > 0 {
 		var buffer [stretches]time.Duration
 		sorted := append(buffer[:0], s.services...)

@@ -56,3 +56,10 @@ func TestSamplingRestsWithTheTraffic(t *testing.T) {
 		t.Errorf("the first request after an hour gives a rate of %v, want 2", s.Snapshot().Rate)
 	}
 }
+
+func TestAColdBurstDoesNotOverstateTheServiceTime(t *testing.T) {
+	s := &Sampler{}
+	if tick(s, 21, 1, 20); s.Snapshot().ServiceMs > 100 {
+		t.Errorf("100 ms into a burst, the service time is %v ms", s.Snapshot().ServiceMs)
+	}
+}
