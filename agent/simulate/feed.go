@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/simulate/internal/trace"
 )
 
@@ -24,34 +25,43 @@ const (
 
 var errEnough = errors.New("the rest of the trace is not wanted")
 
-// A feed turns buckets into arrivals, and gives each model the same ones.
+// A feed turns buckets into arrivals, and gives the models of a draw the same ones.
 type feed struct {
 	name     string
 	interval time.Duration
 	opts     *Options
-	models   []*model
-	random   *rand.Rand
+	draws    []*draw
 
 	// origin is the trace's start, plus what is skipped.
 	origin time.Time
 	begun  bool
-	// length is how much of the trace has been read, and reached how much simulated.
-	length, reached time.Duration
+	// length is how much of the trace has been read.
+	length time.Duration
 	// owed is the fraction of a request that scaling carries to the next bucket.
 	owed     float64
 	requests int64
 	load     Series
 }
 
-func newFeed(name string, interval time.Duration, opts *Options) *feed {
-	return &feed{name: name, interval: interval, opts: opts, random: rand.New(rand.NewPCG(1, 2)), owed: 0.5}
+func newFeed(name string, app *config.App, policies []Policy, opts *Options) *feed {
+	f := &feed{name: name, interval: app.Workers.Scaling.Interval, opts: opts, owed: 0.5}
+	for i := range uint64(draws) {
+		d := &draw{random: rand.New(rand.NewPCG(1+i, 2))}
+		for _, p := range policies {
+			d.models = append(d.models, newModel(app, p, opts))
+		}
+		f.draws = append(f.draws, d)
+	}
+	return f
 }
 
 func (f *feed) take(b trace.Bucket) error {
 	if !f.begun {
 		f.origin, f.begun = b.Start.Add(f.opts.Skip), true
-		for _, m := range f.models {
-			m.origin = f.origin
+		for _, d := range f.draws {
+			for _, m := range d.models {
+				m.origin = f.origin
+			}
 		}
 	}
 	start, end := b.Start.Sub(f.origin), b.Start.Add(b.Width).Sub(f.origin)
@@ -73,7 +83,7 @@ func (f *feed) spread(b trace.Bucket, start time.Duration) error {
 	}
 	from := max(start, 0)
 	if f.length <= from {
-		f.opts.Progress(f.reached, f.requests)
+		f.opts.Progress(f.draws[0].reached, f.requests)
 		return nil
 	}
 	share := float64(f.length-from) / float64(b.Width)
@@ -86,41 +96,65 @@ func (f *feed) spread(b trace.Bucket, start time.Duration) error {
 	case n > 0 && service == 0:
 		return errors.New("the trace does not say how long a request takes; give --service-time, such as 50ms")
 	}
-	width := f.length - from
-	f.load.add(from, f.length, n/width.Seconds())
-	// The earliest of k uniform draws leaves U^(1/k) of the bucket, so they come sorted with none held.
-	for left := 1.0; n > 0; n-- {
-		left *= math.Exp(-f.random.ExpFloat64() / n)
-		at := from + min(time.Duration((1-left)*float64(width)), width-1)
-		if err := f.arrive(request{arrived: max(at, f.reached), service: service}); err != nil {
+	f.load.add(from, f.length, n/(f.length-from).Seconds())
+	if float64(f.requests)+n > luckyRequests || f.length > luckyWindows*f.interval {
+		f.draws = f.draws[:1]
+	}
+	for _, d := range f.draws {
+		if err := f.play(d, from, n, service); err != nil {
 			return err
 		}
 	}
-	f.runUntil(f.length - 1)
 	return nil
 }
 
-func (f *feed) arrive(r request) error {
-	f.runUntil(r.arrived)
-	for _, m := range f.models {
-		if m.arrive(r); len(m.serving) > maxServing {
-			return errors.New("over 10^6 requests are in service at once; lower --concurrency or --scale")
+func (f *feed) play(d *draw, from time.Duration, n float64, service time.Duration) error {
+	// The earliest of k uniform draws leaves U^(1/k) of the bucket, so they come sorted with none held.
+	for left, width := 1.0, f.length-from; n > 0; n-- {
+		left *= math.Exp(-d.random.ExpFloat64() / n)
+		r := request{arrived: max(from+min(time.Duration((1-left)*float64(width)), width-1), d.reached), service: service}
+		f.runUntil(d, r.arrived)
+		for _, m := range d.models {
+			if m.arrive(r); len(m.serving) > maxServing {
+				return errors.New("over 10^6 requests are in service at once; lower --concurrency or --scale")
+			}
+		}
+		if d != f.draws[0] {
+			continue
+		}
+		if f.requests++; f.requests%progressEvery == 0 {
+			f.opts.Progress(d.reached, f.requests)
 		}
 	}
-	if f.requests++; f.requests%progressEvery == 0 {
-		f.opts.Progress(f.reached, f.requests)
-	}
+	f.runUntil(d, f.length-1)
 	return nil
 }
 
 // runUntil goes in steps, so that a long quiet stretch shows progress too.
-func (f *feed) runUntil(t time.Duration) {
+func (f *feed) runUntil(d *draw, t time.Duration) {
 	step := progressEvery * f.interval
-	for next := f.reached.Truncate(step) + step; next <= t; next += step {
-		for _, m := range f.models {
+	for next := d.reached.Truncate(step) + step; next <= t; next += step {
+		for _, m := range d.models {
 			m.runUntil(next)
 		}
-		f.opts.Progress(next, f.requests)
+		if d == f.draws[0] {
+			f.opts.Progress(next, f.requests)
+		}
 	}
-	f.reached = max(f.reached, t)
+	d.reached = max(d.reached, t)
+}
+
+// finish returns each policy's typical result.
+func (f *feed) finish() (results []Result) {
+	for _, d := range f.draws {
+		f.runUntil(d, f.length)
+	}
+	for i := range f.draws[0].models {
+		var all []Result
+		for _, d := range f.draws {
+			all = append(all, d.models[i].finish(f.length))
+		}
+		results = append(results, typical(all))
+	}
+	return results
 }

@@ -73,10 +73,7 @@ func Run(app *config.App, policies []Policy, name string, input io.Reader, opts 
 		return nil, err
 	}
 	notes := assume(app, &opts)
-	f := newFeed(name, app.Workers.Scaling.Interval, &opts)
-	for _, p := range policies {
-		f.models = append(f.models, newModel(app, p, &opts))
-	}
+	f := newFeed(name, app, policies, &opts)
 	reader := trace.Reader{Name: name, Interval: app.Workers.Scaling.Interval, Emit: f.take, Warn: opts.Warn}
 	if err := reader.Read(input); err != nil && !errors.Is(err, errEnough) {
 		return nil, err
@@ -84,12 +81,7 @@ func Run(app *config.App, policies []Policy, name string, input io.Reader, opts 
 	if f.length <= 0 {
 		return nil, fmt.Errorf("%s lasts %v, so --skip %v leaves nothing; skip less", name, f.length+opts.Skip, opts.Skip)
 	}
-	f.runUntil(f.length)
-	report := &Report{Length: f.length, Concurrency: opts.Concurrency, Load: f.load.over(f.length), Notes: notes}
-	for _, m := range f.models {
-		report.Results = append(report.Results, m.finish(f.length))
-	}
-	return report, nil
+	return &Report{Length: f.length, Concurrency: opts.Concurrency, Load: f.load.over(f.length), Results: f.finish(), Notes: notes}, nil
 }
 
 func check(app *config.App, policies []Policy, opts Options) error {
