@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -39,14 +40,27 @@ func (h *handler) history(w http.ResponseWriter, r *http.Request) {
 	if text := r.FormValue("last"); text != "" {
 		last, err = strconv.Atoi(text)
 	}
-	switch historian, ok := h.backend.(Historian); {
-	case err != nil || last < 1 || last > HistoryLength:
-		refuse(w, http.StatusBadRequest, "last is a number of windows, from 1 to "+strconv.Itoa(HistoryLength))
-	case !ok:
-		refuse(w, http.StatusNotFound, "this agent keeps no history")
-	default:
-		answer(w, http.StatusOK, historian.History(r.FormValue("app"), last))
+	if err != nil || last < 1 || last > HistoryLength {
+		refuse(w, http.StatusBadRequest, fmt.Sprintf("last is %.40q; give a number of windows, from 1 to %d", r.FormValue("last"), HistoryLength))
+		return
 	}
+	historian, ok := h.backend.(Historian)
+	if !ok {
+		refuse(w, http.StatusNotFound, "this agent keeps no history")
+		return
+	}
+	name := r.FormValue("app")
+	history := historian.History(name, last)
+	// The page asks by id, often, and a status of every app costs far more than the answer.
+	if name != "" && len(history.Windows) == 0 {
+		id, err := h.backend.Status().FindID(name)
+		if err != nil {
+			refuse(w, http.StatusNotFound, err.Error())
+			return
+		}
+		history = historian.History(id, last)
+	}
+	answer(w, http.StatusOK, history)
 }
 
 // History calls GET /history for the last windows of every app and pool.

@@ -29,6 +29,7 @@ func newHandler(backend Backend, keys *keyring) http.Handler {
 	})
 	mux.HandleFunc("GET /optimizer", h.optimizer)
 	mux.HandleFunc("GET /history", h.history)
+	mux.Handle("GET /{$}", statusPage())
 	mux.HandleFunc("GET /apps/{tenant}/{app}/snapshots", h.snapshots)
 	mux.Handle("POST /reload", h.change(func(r *http.Request, by Caller, _ []byte) (Result, error) {
 		return backend.Reload(r.Context(), by, r.URL.Query().Get("force") == "true")

@@ -1,0 +1,57 @@
+// Elements and wording. Strings enter the document as text nodes only.
+
+/** @param {string} tag @param {string} className @param {...(Node|string)} children */
+function html(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+/** @param {string} tag @param {Record<string, string|number>} attributes @param {...(Node|string)} children */
+function svg(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, String(value));
+  node.append(...children);
+  return node;
+}
+
+/** Leaves equal text alone, so that a reader's selection lasts. @param {Element} node @param {string} text */
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** @param {Element} list @param {string[]} lines */
+function setLines(list, lines) {
+  while (list.children.length > lines.length) list.lastElementChild?.remove();
+  lines.forEach((line, i) => setText(list.children[i] ?? list.appendChild(html("li", "")), line));
+}
+
+/** Moves only what is out of place, which keeps focus and scrolling. @param {Element} parent @param {Element[]} nodes */
+function setChildren(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = node.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/** @param {number} time in milliseconds */
+const clock = (time) => new Date(time).toTimeString().slice(0, 8);
+
+/** The clock, with the date unless it is today's. @param {number} time */
+function moment(time) {
+  const date = new Date(time);
+  if (date.toDateString() === new Date().toDateString()) return clock(time);
+  return `${date.toLocaleDateString("en", { month: "short", day: "numeric" })} ${clock(time)}`;
+}
+
+/** @param {number} n @param {string} noun */
+const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
+
+const figure = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+
+/** @param {number} n */
+const bytes = (n) => (n < 2 ** 30 ? `${Math.round(n / 2 ** 20)} MiB` : `${(n / 2 ** 30).toFixed(1)} GiB`);
