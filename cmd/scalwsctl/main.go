@@ -30,6 +30,8 @@ func program() cli.Program {
 		Summary: "Inspect and steer scalws, which autoscales web-app workers with systemd.",
 		Commands: []cli.Command{
 			statusCommand(),
+			explainCommand(),
+			topCommand(),
 			recommendationsCommand(),
 			logsCommand(),
 			reloadCommand(),
@@ -44,6 +46,8 @@ func program() cli.Program {
 			releaseCommand(),
 			endCommand(),
 			sessionsCommand(),
+			drainCommand(),
+			undrainCommand(),
 			downCommand(),
 			initCommand(),
 			doctorCommand(),

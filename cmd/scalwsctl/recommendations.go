@@ -16,9 +16,12 @@ func recommendationsCommand() cli.Command {
 		Description: `List what the agent recommended, applied, rolled back or was kept from doing,
 oldest first. It remembers server.optimizer.journal_size entries; for older
 ones, run: journalctl -t scalws::audit
-APP may be a pool, whose entries move its ceiling.`,
+APP may be a pool, whose entries move its ceiling.
+--follow goes on until Ctrl-C, also through a restart of the agent. With --json
+it prints one entry a line.`,
 		Examples: []cli.Example{
 			{Purpose: "See what autoscale: auto would have done.", Line: "scalwsctl recommendations shop"},
+			{Purpose: "Watch decisions as they are made.", Line: "scalwsctl recommendations --follow"},
 			{Purpose: "Fetch what is new since entry 120.", Line: "scalwsctl recommendations --after 120 --json"},
 		},
 		Setup: setupRecommendations,
@@ -27,6 +30,7 @@ APP may be a pool, whose entries move its ceiling.`,
 
 func setupRecommendations(flags *pflag.FlagSet) cli.Run {
 	after := flags.Uint64("after", 0, "list only the entries after `SEQ`")
+	follow := flags.BoolP("follow", "f", false, "go on listing entries as they come")
 	asJSON := jsonFlag(flags)
 	return func(ctx context.Context, env *cli.Env, args []string) error {
 		client, err := env.Client()
@@ -41,12 +45,15 @@ func setupRecommendations(flags *pflag.FlagSet) cli.Run {
 		if err != nil {
 			return err
 		}
+		if *follow {
+			return followJournal(ctx, env, client, app, *after, *asJSON)
+		}
 		if *asJSON {
 			env.Stdout.JSON(journal)
 			return nil
 		}
 		if len(journal.Entries) == 0 {
-			env.Stdout.Text("No decisions to list. 'scalwsctl status' says what each app is waiting for.")
+			env.Stdout.Text("No decisions to list. 'scalwsctl explain APP' says what an app is waiting for.")
 		}
 		for _, entry := range journal.Entries {
 			entry.Time = entry.Time.Local()

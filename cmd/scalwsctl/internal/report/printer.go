@@ -74,7 +74,9 @@ type span struct {
 
 func plain(text string) span { return span{unstyled, text} }
 
-func (p *Printer) line(spans ...span) {
+func (p *Printer) line(spans ...span) { p.Verbatim(p.styled(spans) + "\n") }
+
+func (p *Printer) styled(spans []span) string {
 	var b strings.Builder
 	for _, s := range spans {
 		text := strings.Map(harmless, s.text)
@@ -83,7 +85,7 @@ func (p *Printer) line(spans ...span) {
 		}
 		b.WriteString(text)
 	}
-	p.Verbatim(b.String() + "\n")
+	return b.String()
 }
 
 func harmless(r rune) rune {

@@ -1,0 +1,111 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/scalws/scalws/agent/admin"
+)
+
+// An Explanation arranges the agent's sentences about one app or pool. It adds no rule of its own.
+type Explanation struct {
+	ID           string       `json:"id"`
+	Headline     string       `json:"headline"`
+	Why          []string     `json:"why"`
+	Warnings     []string     `json:"warnings"`
+	UnreadySlots []admin.Slot `json:"unready_slots"`
+	LastDecision *admin.Entry `json:"last_decision"`
+
+	scaling string
+	style   style
+}
+
+// Explain finds the named app or pool in s.
+func Explain(s admin.Status, name string) (Explanation, error) {
+	s, err := Only(s, name)
+	if err != nil {
+		return Explanation{}, err
+	}
+	e := Explanation{Warnings: []string{}, UnreadySlots: []admin.Slot{}}
+	for _, app := range s.Apps {
+		e.ID, e.Why, e.LastDecision, e.style = app.ID, app.Why, app.LastDecision, stateDot(app.State).style
+		e.Headline = fmt.Sprintf("%s has %s ready, of a target of %d (%s).", app.ID, Count(app.Ready, "worker"), app.Target, app.State)
+		e.scaling = fmt.Sprintf("%s, min %d, max %d", scaling(app.Mode, app.Policy, app.Paused), app.Min, app.Max)
+		if app.Revision == "" {
+			e.scaling = ""
+		}
+		e.Warnings = append(e.Warnings, app.Warnings...)
+		for _, slot := range app.Slots {
+			if slot.State != admin.SlotReady && slot.State != admin.SlotStandby {
+				e.UnreadySlots = append(e.UnreadySlots, slot)
+			}
+		}
+	}
+	for _, pool := range s.Pools {
+		e.ID, e.Why, e.LastDecision, e.style = pool.ID, pool.Why, pool.LastDecision, poolState(pool).style
+		e.Headline = fmt.Sprintf("%s has %s, of a ceiling of %d (%d held, %d suspended, %d waiting).",
+			pool.ID, Count(pool.Active, "active session"), pool.Ceiling, pool.Held, pool.Suspended, pool.Waiting)
+		if pool.Revision != "" {
+			e.scaling = fmt.Sprintf("%s, min %d, max %d", scaling(pool.Mode, pool.Policy, pool.Paused), pool.MinActive, pool.MaxActive)
+		}
+		e.Warnings = append(e.Warnings, pool.Warnings...)
+	}
+	for _, tenant := range s.Tenants {
+		e.Warnings = append(e.Warnings, tenant.Warnings...)
+	}
+	e.Warnings = append(e.Warnings, s.Warnings...)
+	return e, nil
+}
+
+// Explanation wraps its lines to columns, unless that is 0.
+func (p *Printer) Explanation(e Explanation, columns int, now time.Time) {
+	p.paragraph(e.style, "", e.Headline, columns)
+	if e.scaling != "" {
+		p.paragraph(unstyled, "", "Scaling: "+e.scaling+".", columns)
+	}
+	p.line()
+	for _, sentence := range e.Why {
+		p.paragraph(unstyled, "- ", sentence, columns)
+	}
+	if len(e.Warnings)+len(e.UnreadySlots) > 0 {
+		p.line()
+	}
+	for _, warning := range e.Warnings {
+		p.paragraph(yellow, "! ", warning, columns)
+	}
+	for _, slot := range e.UnreadySlots {
+		text := fmt.Sprintf("%s has been %s%s", slot.Unit, slot.State, lasting(slot.Since, now))
+		if slot.Detail != "" {
+			text += ": " + slot.Detail
+		}
+		p.paragraph(slotStyle(slot.State), "! ", text, columns)
+	}
+	if d := e.LastDecision; d != nil {
+		text := fmt.Sprintf("Last decision, %s ago: %s %s.", age(now.Sub(d.Time)), d.Event, Change(*d))
+		if !slices.ContainsFunc(e.Why, func(sentence string) bool { return strings.Contains(sentence, d.Reason) }) {
+			text += " " + d.Reason
+		}
+		p.line()
+		p.paragraph(unstyled, "", text, columns)
+	}
+}
+
+// paragraph never splits a word, so that a unit's name or a path can be copied.
+func (p *Printer) paragraph(s style, bullet, text string, columns int) {
+	line, empty := bullet, true
+	for word := range strings.FieldsSeq(text) {
+		switch {
+		case empty:
+		case columns > 0 && utf8.RuneCountInString(line+word) >= columns:
+			p.line(span{s, line})
+			line = strings.Repeat(" ", len(bullet))
+		default:
+			line += " "
+		}
+		line, empty = line+word, false
+	}
+	p.line(span{s, line})
+}
