@@ -9,14 +9,19 @@ import (
 // next and which settings change that. Pass the last snapshot and the state that
 // Decide returned for it. Times to come are counted from that snapshot.
 func Explain(cfg Config, st State, last Snapshot) []string {
+	return ExplainAt(cfg, st, last, last.Time)
+}
+
+// ExplainAt is Explain with times to come counted from now.
+func ExplainAt(cfg Config, st State, last Snapshot, now time.Time) []string {
 	w := newWindow(cfg, st, last)
 	if why := w.whyNoRules(); why != "" {
 		return []string{why}
 	}
 	w.assumeAdvice()
-	lines := w.explainWish()
-	if c := st.Pending; c.open() {
-		lines = append(lines, w.explainPending(c))
+	lines := w.explainWish(now)
+	if c := st.Pending; c.open() && cfg.Mode == Auto && cfg.Rules.rollsBack(c.rule()) {
+		lines = append(lines, w.explainPending(c, now))
 	}
 	if cfg.Mode != Auto && cfg.NotApplied != "" {
 		lines = append(lines, "Changes are only recommended. "+cfg.NotApplied)
@@ -29,7 +34,7 @@ func Explain(cfg Config, st State, last Snapshot) []string {
 func (w *window) whyNoRules() string {
 	switch {
 	case w.cfg.Mode == Off:
-		return "No decisions are made, because " + w.the.mode + " is off."
+		return "No decisions are made, because " + w.the.mode + " is off; recommend or auto starts them."
 	case w.s.Paused:
 		return "No decisions are made while the " + w.the.subject + " is paused; resume it to go on."
 	case w.cfg.Policy == nil:
@@ -44,10 +49,10 @@ func (w *window) whyNoRules() string {
 	return ""
 }
 
-func (w *window) explainWish() []string {
+func (w *window) explainWish(now time.Time) []string {
 	wish, err := w.evaluate(true)
 	if err != nil {
-		return []string{w.failureReason(err)}
+		return []string{w.failureReason(err), "It is tried again in each window. Mend it, or change scaling.type, and reload."}
 	}
 	lines := []string{sentence(wish.Reason)}
 	if to := w.st.ChangedTo; to != 0 && to != w.s.Target {
@@ -55,23 +60,23 @@ func (w *window) explainWish() []string {
 		w.s.Target = to
 	}
 	if wish.By > 0 || wish.By < 0 && (!w.holds() || w.s.Target <= w.cfg.floor() || w.wellBelowTarget(w.s.Target+wish.By)) {
-		return append(lines, w.explainRule(wish.By)...)
+		return append(lines, w.explainRule(wish.By, now)...)
 	}
 	lines = append(lines, fmt.Sprintf("The %s stays at %d while that lasts.", w.the.size, w.s.Target))
 	for _, r := range []rule{scaleUp, scaleDown} {
-		lines = append(lines, w.describeAll(w.closedGates(r)&gateSuppression, r)...)
+		lines = append(lines, w.describeAll(w.closedGates(r)&gateSuppression, r, now)...)
 	}
 	return lines
 }
 
-func (w *window) explainRule(by int) []string {
+func (w *window) explainRule(by int, now time.Time) []string {
 	r := ruleFor(by)
 	closed := w.closedGates(r)
 	// At a bound the streak and cooldown lead nowhere, and would only mislead.
 	if closed&(gateMax|gateMin) != 0 {
-		return w.describeAll(closed&^(gateStreak|gateCooldown|gateHold|gateReady), r)
+		return w.describeAll(closed&^(gateStreak|gateCooldown|gateHold|gateReady), r, now)
 	}
-	lines := w.describeAll(closed, r)
+	lines := w.describeAll(closed, r, now)
 	if closed&^timedGates != 0 {
 		return lines
 	}
@@ -80,13 +85,13 @@ func (w *window) explainRule(by int) []string {
 		verb = "sets"
 	}
 	return append(lines, fmt.Sprintf("If this load lasts, %s %s a %s of %d %s.",
-		r, verb, w.the.size, w.bounded(by), w.after(w.untilOpen(r))))
+		r, verb, w.the.size, w.bounded(by), w.after(w.untilOpen(r), now)))
 }
 
-func (w *window) describeAll(closed gates, r rule) []string {
+func (w *window) describeAll(closed gates, r rule, now time.Time) []string {
 	var lines []string
 	for ; closed != 0; closed &^= closed.first() {
-		lines = append(lines, w.describe(closed.first(), r))
+		lines = append(lines, w.describeAt(closed.first(), r, now))
 	}
 	return lines
 }
@@ -105,11 +110,7 @@ func (w *window) untilOpen(r rule) time.Duration {
 	return (wait + interval - 1).Truncate(interval)
 }
 
-func (w *window) explainPending(c Comparison) string {
-	text := fmt.Sprintf("The change from %d to %d is compared with the window before it %s",
-		c.Old, c.New, w.after(time.Duration(comparedWindow-c.Windows)*w.cfg.Interval))
-	if w.cfg.Mode == Auto && w.cfg.Rules.rollsBack(c.rule()) {
-		text += ", and undone if errors or p95 got worse (scaling.rollback)"
-	}
-	return text + "."
+func (w *window) explainPending(c Comparison, now time.Time) string {
+	return fmt.Sprintf("The change from %d to %d is compared with the window before it %s, and undone if errors or p95 got worse (scaling.rollback).",
+		c.Old, c.New, w.after(time.Duration(comparedWindow-c.Windows)*w.cfg.Interval, now))
 }

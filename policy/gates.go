@@ -90,20 +90,22 @@ func (w *window) gaugesWorkingSet() bool {
 }
 
 // describe says why one gate is closed, and which setting opens it.
-func (w *window) describe(g gates, r rule) string {
+func (w *window) describe(g gates, r rule) string { return w.describeAt(g, r, w.s.Time) }
+
+func (w *window) describeAt(g gates, r rule, now time.Time) string {
 	switch g {
 	case gateStreak:
 		return fmt.Sprintf("The streak of %s is %d of %s (%s).",
 			r, w.st.of(r).Streak, count(w.cfg.Rules.windows(r), "window"), r.setting("windows"))
 	case gateCooldown:
 		return fmt.Sprintf("The cooldown of %s ends %s (%s is %s).",
-			r, w.after(w.cooldownLeft(r)), r.setting("cooldown"), duration(w.cfg.Rules.cooldown(r)))
+			r, w.after(w.cooldownLeft(r), now), r.setting("cooldown"), duration(w.cfg.Rules.cooldown(r)))
 	case gateHold:
 		return fmt.Sprintf("The need has been as high as %d within scaling.hold, %s; the target shrinks once it has stayed well below %d for that long.",
 			w.peakNeed(), duration(w.cfg.Rules.Hold), w.s.Target)
 	case gateSuppression:
 		return fmt.Sprintf("After a rollback, %s is suppressed; that ends %s. %s",
-			r, w.after(w.suppressionLeft(r)), rollbackHint(r))
+			r, w.after(w.suppressionLeft(r), now), rollbackHint(r))
 	case gateMax:
 		return fmt.Sprintf("The %s is %d and %s is %d; raise it to allow more.", w.the.size, w.s.Target, w.the.max, w.cfg.Max)
 	case gateMemory:
@@ -142,6 +144,12 @@ func (w *window) describeMemory() string {
 	return text + "."
 }
 
-func (w *window) after(d time.Duration) string {
-	return fmt.Sprintf("in %s, at %s", duration(d), w.s.Time.Add(d).Format("15:04:05 MST"))
+// after names the moment d after the snapshot, as seen from now.
+func (w *window) after(d time.Duration, now time.Time) string {
+	at := w.s.Time.Add(d)
+	left := at.Sub(now)
+	if left <= 0 {
+		return "now, at " + at.Format("15:04:05 MST")
+	}
+	return fmt.Sprintf("in %s, at %s", duration((left + time.Second - 1).Truncate(time.Second)), at.Format("15:04:05 MST"))
 }

@@ -69,5 +69,9 @@ func (a *App) explainSleep() []string {
 	case a.idle.since.IsZero():
 		return nil
 	}
-	return []string{fmt.Sprintf("After %v with no request the app sleeps (workers.idle_timeout).", a.cfg.Workers.IdleTimeout)}
+	text := fmt.Sprintf("After %v with no request the app sleeps (workers.idle_timeout)", a.cfg.Workers.IdleTimeout)
+	if at := a.idle.since.Add(a.cfg.Workers.IdleTimeout); time.Until(at) >= time.Second {
+		text += fmt.Sprintf("; at the earliest in %v, at %s", time.Until(at).Round(time.Second), at.UTC().Format("15:04:05 MST"))
+	}
+	return []string{text + "."}
 }

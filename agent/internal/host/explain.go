@@ -22,12 +22,14 @@ func Explain(id string, paused bool, optimizer config.Optimizer, cfg policy.Conf
 		return []string{"Decisions are paused. scalwsctl resume " + id + " resumes them."}
 	case !optimizer.Enabled:
 		return []string{"No decisions are made, because server.optimizer.enabled is false."}
+	case last == nil && cfg.Mode == policy.Off:
+		return policy.Explain(cfg, st, policy.Snapshot{})
 	case last == nil:
-		return []string{fmt.Sprintf("No window of %v has ended yet.", optimizer.Interval)}
+		return []string{fmt.Sprintf("No window has ended yet, so no rule counts; each lasts %v (server.optimizer.interval).", optimizer.Interval)}
 	}
 	s := *last
 	s.Paused = false
-	return policy.Explain(cfg, st, s)
+	return policy.ExplainAt(cfg, st, s, time.Now())
 }
 
 // PauseWords are the rule and the reason of the entry for a pause or a resume.
