@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/audit"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/metrics"
 	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
@@ -47,6 +49,9 @@ type agent struct {
 	started time.Time
 	// adminListen is the address in force, which a reload cannot change.
 	adminListen string
+	exporter    http.Handler
+	// metricsListener is for server.metrics.listen.
+	metricsListener metrics.Listener
 
 	// changeMu lets one change at a time alter the units. It is not held while one is awaited.
 	changeMu sync.Mutex
@@ -84,6 +89,8 @@ func Run(ctx context.Context, options Options) (err error) {
 	a.host.Audit = audit.New(a.host.Store, cfg.Server.Optimizer.JournalSize)
 	a.host.Recorder = recording.New(filepath.Join(options.StateDir, "recordings"))
 	defer a.leave()
+	a.exporter = metrics.NewHandler(a.readMetrics)
+	defer a.metricsListener.Move("", nil)
 
 	if err := a.start(cfg); ctx.Err() != nil {
 		return nil // asked to stop, and the next agent carries on

@@ -43,6 +43,7 @@ func (a *agent) reload(by string, force bool) ([]app.Wait, error) {
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
 
+	a.forgetCounts()
 	defer a.discard(a.allApps(), a.allPools(), a.allTenants())
 	var p *proposal
 	cfg, err := config.Load(a.options.ConfigPath)
@@ -194,6 +195,7 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait,
 		}
 	}
 	a.removeTenants(ctx, p.cfg.Tenants)
+	a.metricsListener.Move(p.cfg.Server.MetricsListen, a.exporter)
 	return waits, nil
 }
 
@@ -220,9 +222,9 @@ func await(ctx context.Context, waits []app.Wait) error {
 	return errors.Join(errs...)
 }
 
-// needsRestart names the settings that only apply at start.
+// needsRestart names the settings that are not in force: those that only apply at start, and an address that was not to be had.
 func (a *agent) needsRestart() []string {
-	var notes []string
+	notes := a.metricsListener.Warnings()
 	server := a.config().Server
 	if size := a.host.Audit.Size(); server.Optimizer.JournalSize != size {
 		notes = append(notes, fmt.Sprintf("server.optimizer.journal_size stays %d, not %d: it needs a restart of scalwsd.", size, server.Optimizer.JournalSize))

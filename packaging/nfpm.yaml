@@ -49,6 +49,7 @@ contents:
   - {src: packaging/policies/demand-pressure.star, dst: /etc/scalws/policies/demand-pressure.star, type: config|noreplace}
   - {dst: /usr/share/scalws, type: dir}
   - {src: packaging/scalws.schema.json, dst: /usr/share/scalws/scalws.schema.json}
+  - {src: packaging/prometheus/alerts.yml, dst: /usr/share/scalws/alerts.yml}
   - {dst: /usr/libexec/scalws, type: dir}
   - {dst: /usr/share/doc/scalws, type: dir}
   - {src: packaging/completion/scalwsctl.bash, dst: /usr/share/bash-completion/completions/scalwsctl}

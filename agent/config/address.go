@@ -28,6 +28,10 @@ var (
 		}
 		return address.String(), err
 	})
+	tcpAddress = scalar(shape{name: "address"}, func(text string) (string, error) {
+		address, err := parseTCP(text)
+		return address.String(), err
+	})
 	loopbackAddress = scalar(shape{name: "address"}, func(text string) (string, error) {
 		if bareNumber.MatchString(text) {
 			return "", fmt.Errorf("%s is only a port; write 127.0.0.1:%s", text, text)
@@ -122,6 +126,18 @@ func parseNetworks(n *node) ([]netip.Prefix, error) {
 	return prefixes, nil
 }
 
+func checkMetricsAddress(s scope, v *visit) {
+	server := &s.config.Server
+	if server.MetricsListen == "" {
+		return
+	}
+	taken, _ := addressClaims(server.AdminListen)
+	if _, rivals := addressClaims(server.MetricsListen); slices.ContainsFunc(rivals, func(r string) bool { return slices.Contains(taken, r) }) {
+		s.faults.add(v.get("listen").place, "server.metrics.listen: %s clashes with the admin API on %s (%s); give it a port of its own",
+			server.MetricsListen, server.AdminListen, s.adminOrigin)
+	}
+}
+
 // checkAddresses reports each app whose address was taken earlier in the files.
 func checkAddresses(d *decoder) {
 	owners := map[string]string{}
@@ -137,6 +153,9 @@ func checkAddresses(d *decoder) {
 	}
 	if admin := d.config.Server.AdminListen; admin != "" {
 		take(admin, fmt.Sprintf("the admin API on %s (%s)", admin, d.adminOrigin))
+	}
+	if metrics := d.config.Server.MetricsListen; metrics != "" {
+		take(metrics, fmt.Sprintf("server.metrics.listen on %s", metrics))
 	}
 	apps := slices.DeleteFunc(slices.Clone(d.apps), func(s scope) bool { return s.app.Listen == "" })
 	slices.SortFunc(apps, func(a, b scope) int { return cmp.Compare(a.appNode.order, b.appNode.order) })

@@ -31,8 +31,10 @@ type Source struct {
 // Server holds the settings of the agent itself.
 type Server struct {
 	AdminListen string
-	Optimizer   Optimizer
-	Recording   Recording
+	// MetricsListen is empty for no listener of their own.
+	MetricsListen string
+	Optimizer     Optimizer
+	Recording     Recording
 }
 
 // Recording bounds the snapshots that the agent keeps on disk.
@@ -81,6 +83,8 @@ type App struct {
 	Workers         Workers
 	Queue           Queue
 	ResponseTimeout time.Duration
+	HealthPath      string
+	AccessLog       bool
 	Routes          []*Route
 }
 

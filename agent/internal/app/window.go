@@ -32,6 +32,8 @@ type window struct {
 	tenantKills uint64
 	// saved is the last window that saved the intent for no reason but its end.
 	saved time.Time
+
+	totals totals
 }
 
 func (a *App) reconcileWindow(now time.Time) {
@@ -78,6 +80,7 @@ func (a *App) resumeWindow() {
 
 func (a *App) reported(r wire.Report, now time.Time) {
 	w, interval := &a.window, a.optimizer.Interval
+	w.totals.add(&r, now)
 	if r.Incarnation != w.incarnation || w.seen == nil {
 		w.seen = &r.Counters
 		if r.Incarnation != w.incarnation && r.Counters.Uptime < interval {

@@ -33,6 +33,7 @@ type Log struct {
 	seq    uint64
 	ring   []admin.Entry // full at its capacity
 	oldest int
+	counts map[string]map[Kind]uint64
 	closed bool
 }
 
@@ -46,6 +47,7 @@ func New(store *state.Store, size int) *Log {
 
 func newLog(store *state.Store, size int) *Log {
 	l := &Log{store: store, queue: make(chan admin.Entry, backlog), done: make(chan struct{}), ring: make([]admin.Entry, 0, size)}
+	l.counts = map[string]map[Kind]uint64{}
 	l.seq, _ = state.Load[uint64](store, seqRecord)
 	return l
 }
@@ -64,6 +66,7 @@ func (l *Log) Record(e admin.Entry) admin.Entry {
 	if l.closed {
 		return e
 	}
+	l.count(&e)
 	l.seq++
 	e.Seq = l.seq
 	if e.Time.IsZero() {

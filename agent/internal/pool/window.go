@@ -11,6 +11,8 @@ type window struct {
 	policy.Pool
 	end  time.Time
 	last *policy.Snapshot
+	// earlier is what the windows before this one counted.
+	earlier policy.Pool
 }
 
 func (p *Pool) reconcileWindow(now time.Time) {
@@ -21,6 +23,7 @@ func (p *Pool) reconcileWindow(now time.Time) {
 	s := p.snapshot(w.Pool)
 	s.Time = now.Truncate(p.optimizer.Interval).UTC()
 	p.tenant.Measure(&s)
+	w.earlier = w.totals()
 	w.Pool, w.last = policy.Pool{}, &s
 
 	engine, entries := p.host.Decide(p.cfg.Sessions.Scaling, p.intent.Engine, s)
@@ -46,5 +49,18 @@ func (p *Pool) snapshot(counts policy.Pool) policy.Snapshot {
 	return policy.Snapshot{
 		App: p.id, Pool: &counts, Ready: counts.Ceiling, Target: counts.Ceiling, Paused: p.intent.Paused || !p.optimizer.Enabled,
 		Requests: counts.Acquires, ErrorRatio: float64(counts.Exhaustions) / float64(max(counts.Acquires, 1)),
+	}
+}
+
+// Totals counts acquires, evictions and exhaustions since the agent started.
+func (p *Pool) Totals() policy.Pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.window.totals()
+}
+
+func (w *window) totals() policy.Pool {
+	return policy.Pool{
+		Acquires: w.earlier.Acquires + w.Acquires, Evictions: w.earlier.Evictions + w.Evictions, Exhaustions: w.earlier.Exhaustions + w.Exhaustions,
 	}
 }

@@ -55,3 +55,24 @@ func (h Histogram) Quantile(q float64) time.Duration {
 	}
 	return end
 }
+
+// Below counts the durations under edge. It is exact where a bucket starts at edge.
+func (h Histogram) Below(edge time.Duration) (n uint64) {
+	first := Bucket(edge)
+	for bucket, count := range h {
+		if bucket < first {
+			n += count
+		}
+	}
+	return n
+}
+
+// Total counts the durations, and adds them up as if each were in the middle of its bucket.
+func (h Histogram) Total() (n uint64, seconds float64) {
+	// In order, since a sum that rounded differently each time could seem to fall.
+	for _, bucket := range slices.Sorted(maps.Keys(h)) {
+		n += h[bucket]
+		seconds += float64(h[bucket]) * (bucketStart(bucket) + bucketStart(bucket+1)).Seconds() / 2
+	}
+	return n, seconds
+}

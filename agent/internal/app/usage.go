@@ -1,0 +1,58 @@
+package app
+
+import (
+	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/metrics"
+	"github.com/scalws/scalws/agent/internal/wire"
+)
+
+// totals add up the counters of one proxy after another. Unlike a window, they
+// take in what was counted while the proxy gave no stats.
+type totals struct {
+	incarnation string
+	// started is when that proxy started.
+	started   time.Time
+	seen, sum wire.Counters
+}
+
+// agentStarted tells an adopted proxy from a new one.
+var agentStarted = time.Now()
+
+func (t *totals) add(r *wire.Report, now time.Time) {
+	if r.Incarnation != t.incarnation {
+		started := now.Add(-r.Counters.Uptime)
+		if started.Before(t.started) {
+			return // a late word from a proxy that has been replaced
+		}
+		t.incarnation, t.started, t.seen = r.Incarnation, started, wire.Counters{}
+		if started.Before(agentStarted) {
+			t.seen = r.Counters // Prometheus has these from the last agent, and would take them for a burst
+		}
+	}
+	delta, _ := r.Counters.Sub(t.seen)
+	t.seen = r.Counters
+	t.sum.Add(delta)
+}
+
+// Usage is what metrics need beyond Status.
+func (a *App) Usage() metrics.Usage {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	u := metrics.Usage{Workers: map[admin.SlotState]int{}}
+	u.Totals.Add(a.window.totals.sum) // a copy, with its own histogram
+	if !a.window.missing {
+		u.Window = a.window.last
+	}
+	for _, s := range a.slots {
+		state := s.state()
+		if state == admin.SlotReady && !s.inDefaultRotation() {
+			state = admin.SlotStarting // it waits for the rest of its revision
+		}
+		if s.endpoint.Route == "" {
+			u.Workers[state] += a.workers(1)
+		}
+	}
+	return u
+}

@@ -1,0 +1,43 @@
+package agent
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/metrics"
+	"github.com/scalws/scalws/policy"
+)
+
+// ServeMetrics answers a scrape.
+func (a *agent) ServeMetrics(w http.ResponseWriter, r *http.Request) {
+	// It can only fail for a client that has gone.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(metrics.Timeout))
+	a.exporter.ServeHTTP(w, r)
+}
+
+// readMetrics, like Status, asks nothing of systemd or the proxies.
+func (a *agent) readMetrics() metrics.Reading {
+	r := metrics.Reading{
+		Status: a.Status(), Decisions: a.host.Audit.Counts(),
+		Apps: map[string]metrics.Usage{}, Pools: map[string]policy.Pool{},
+	}
+	for id, app := range a.allApps() {
+		r.Apps[id] = app.Usage()
+	}
+	for id, pool := range a.allPools() {
+		r.Pools[id] = pool.Totals()
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	r.ConfigRefused = a.configError != ""
+	return r
+}
+
+// forgetCounts drops the decision counts of apps and pools that have gone.
+func (a *agent) forgetCounts() {
+	for id := range a.host.Audit.Counts() {
+		if app, pool := a.member(id); app == nil && pool == nil {
+			a.host.Audit.ForgetCounts(id)
+		}
+	}
+}
