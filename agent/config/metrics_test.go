@@ -8,7 +8,7 @@ import (
 )
 
 func TestMetricsAddress(t *testing.T) {
-	const shop = "tenants: {acme: {apps: {shop: {listen: '127.0.0.1:8080', runtime: {type: node, directory: /srv, command: [node, a.js]}}}}}\n"
+	const shop = "tenants: {acme: {apps: {shop: {listen: '127.0.0.1:8080', runtime: {type: exec, directory: /, command: [sleep, infinity]}}}}}\n"
 	for server, fault := range map[string]string{
 		`{metrics: {listen: ":9751"}}`:                                    "",
 		`{metrics: {listen: "10.0.0.5:9750"}}`:                            "",
