@@ -49,6 +49,8 @@ func (a *agent) start(cfg *config.Config) error {
 	defer cancel()
 	a.changeMu.Lock()
 	defer a.changeMu.Unlock()
+	drained, _ := state.Load[bool](a.host.Store, drainRecord)
+	a.host.Drained.Store(drained)
 	// Watching first, so that no change falls between the listing and the watch.
 	a.host.Manager.Watch(func(unit string) { go a.unitChanged(unit) })
 	live, err := a.host.Manager.List(ctx)

@@ -20,6 +20,9 @@ func (a *agent) Status() admin.Status {
 		Version: a.options.Version, Started: a.started.UTC(), Manager: a.manager(), Warnings: a.warnings(),
 		Optimizer: admin.Optimizer{Enabled: optimizer.Enabled, IntervalSeconds: optimizer.Interval.Seconds(), JournalSize: a.host.Audit.Size()},
 	}
+	if status.Draining = a.host.Drained.Load(); status.Draining {
+		status.Warnings = append(status.Warnings, drainWarning)
+	}
 	pressure := map[string]*float64{}
 	tenants := a.allTenants()
 	for _, name := range sortedKeys(tenants) {

@@ -27,6 +27,9 @@ func newHandler(backend Backend, keys *keyring) http.Handler {
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
 		answer(w, http.StatusOK, backend.Status().withLists())
 	})
+	if metrics, ok := backend.(MetricsBackend); ok {
+		mux.HandleFunc("GET /metrics", metrics.ServeMetrics)
+	}
 	mux.HandleFunc("GET /optimizer", h.optimizer)
 	mux.HandleFunc("GET /history", h.history)
 	mux.Handle("GET /{$}", statusPage())
@@ -37,6 +40,7 @@ func newHandler(backend Backend, keys *keyring) http.Handler {
 	mux.Handle("POST /down", h.change(func(r *http.Request, by Caller, _ []byte) (Result, error) {
 		return backend.Down(r.Context(), by)
 	}))
+	h.routeDrain(mux)
 	mux.Handle("POST /apps/{tenant}/{app}/{action}", h.change(h.steer))
 	mux.Handle("POST /pools/{tenant}/{pool}/acquire", h.pool(acquire))
 	mux.Handle("POST /pools/{tenant}/{pool}/release", h.pool(release))

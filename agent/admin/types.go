@@ -15,6 +15,8 @@ type Status struct {
 	// Manager is "system", "user" or "sandbox".
 	Manager   string    `json:"manager"`
 	Optimizer Optimizer `json:"optimizer"`
+	// Draining is set from POST /drain until POST /undrain.
+	Draining bool `json:"draining"`
 	// Warnings concern the whole host, and need an operator.
 	Warnings []string `json:"warnings"`
 	Tenants  []Tenant `json:"tenants"`

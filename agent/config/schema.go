@@ -67,6 +67,9 @@ func limitSettings(help string, of func(scope) *Limits) *setting {
 	)
 }
 
+var healthPath = matching("health path", `^/[A-Za-z0-9._~/-]{1,200}$`,
+	"write one that the app does not use, as in /-/health, of up to 200 letters, digits and ._~/-")
+
 var appSettings = section("apps", "The tenant's apps, by name.",
 	required("listen", listenAddress, "127.0.0.1:8080", "The address or Unix socket that takes requests.",
 		func(s scope) *string { return &s.app.Listen }),
@@ -84,7 +87,7 @@ var appSettings = section("apps", "The tenant's apps, by name.",
 	),
 	value("response_timeout", duration("1ms", "7d"), "60s", "How long a worker may take to send a response's headers.",
 		func(s scope) *time.Duration { return &s.app.ResponseTimeout }),
-	value("health_path", urlPath, "", "The path at which the proxy itself answers a balancer's checks.",
+	value("health_path", healthPath, "", "The path at which the proxy itself answers a balancer's checks.",
 		func(s scope) *string { return &s.app.HealthPath }),
 	value("access_log", boolean, "false", "Whether each request is written to the journal.",
 		func(s scope) *bool { return &s.app.AccessLog }),

@@ -111,6 +111,7 @@ func (p *Proxy) readOrders(conn net.Conn, orders chan<- wire.Order) {
 func (p *Proxy) sendReport(conn net.Conn, poll uint64, timeout time.Duration) error {
 	report := p.balancer.report()
 	report.Incarnation, report.Poll = p.incarnation, poll
+	report.Open, report.Ended = int(p.open.Load()), p.ended.Load()
 	_ = conn.SetWriteDeadline(time.Now().Add(timeout))
 	return json.NewEncoder(conn).Encode(report)
 }

@@ -38,10 +38,29 @@ type exchange struct {
 	route  wire.Route
 	// call is the attempt that was answered.
 	call *call
+	// tried is the last slot that was given the request.
+	tried *wire.Slot
 }
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{proxy: p, plan: p.balancer.settings(), w: w, in: r, client: r.Context().Value(clientKey{}).(*client)}
+	plan := p.balancer.settings()
+	if plan.HealthPath != "" && r.URL.Path == plan.HealthPath {
+		p.answerCheck(w, r, plan)
+		return
+	}
+	p.open.Add(1)
+	defer func() { p.ended.Add(1); p.open.Add(-1) }()
+	x := &exchange{proxy: p, plan: plan, w: w, in: r, client: r.Context().Value(clientKey{}).(*client)}
+	if plan.AccessLog {
+		logged := &loggedWriter{ResponseWriter: w, arrived: time.Now()}
+		x.w = logged
+		defer x.logAccess(logged)
+	}
+	x.serve()
+}
+
+func (x *exchange) serve() {
+	p, w, r := x.proxy, x.w, x.in
 	x.route = routeOf(x.plan, r.URL.Path)
 	x.patience, x.ticket.path, x.ticket.wish = x.plan.QueueTimeout, r.URL.Path, x.wish()
 	if r.ContentLength != 0 {
@@ -132,6 +151,7 @@ func (x *exchange) tryWorker(out *http.Request) (*http.Response, *failure) {
 	if err := x.fitTo(x.ticket.spec, out); err != nil {
 		return nil, &failure{kind: garbled, cause: err}
 	}
+	x.tried = x.ticket.spec
 	idle := x.ticket.conn
 	x.ticket.conn = nil
 	sent := false

@@ -25,6 +25,7 @@ type limits struct {
 	silence      time.Duration // after which a healthy slot is probed
 	stopGrace    time.Duration // in which an idle connection may still be used
 	continueWait time.Duration // for a worker's "100 Continue"
+	checkLinger  time.Duration // for which a health check keeps the proxy of a sleeping app
 }
 
 const (
@@ -43,6 +44,11 @@ type Proxy struct {
 	log         *log.Logger
 	balancer    *balancer
 	stopping    atomic.Bool
+	access      accessLog
+	lingerUntil atomic.Pointer[time.Time]
+	// open and ended count all requests but health checks, also those that need no worker.
+	open  atomic.Int64
+	ended atomic.Uint64
 	// spooled counts the bytes of all uploads that are being held.
 	spooled atomic.Int64
 	// life ends when the proxy gives up on the requests that remain.
@@ -59,6 +65,7 @@ func New(controlDir string, logTo io.Writer) *Proxy {
 		silence:      10 * time.Second,
 		stopGrace:    time.Second,
 		continueWait: time.Second,
+		checkLinger:  90 * time.Second,
 	})
 }
 
@@ -68,6 +75,7 @@ func newProxy(controlDir string, logTo io.Writer, l limits) *Proxy {
 		incarnation: rand.Text(),
 		limits:      l,
 		log:         log.New(&throttledLog{out: logTo}, "", 0),
+		access:      accessLog{socket: journalSocket, lines: make(chan string, accessBacklog)},
 	}
 	p.balancer = newBalancer(l.silence, p.log)
 	if err := p.loadPlan(); err != nil {
@@ -83,11 +91,12 @@ func (p *Proxy) Serve(ctx context.Context, socket net.Listener) error {
 	p.life = life
 	var control sync.WaitGroup
 	control.Go(func() { p.followAgent(life) })
+	control.Go(func() { p.access.forward(life) })
 	defer p.balancer.close()
 	defer control.Wait()
 	defer giveUp()
 
-	clients := newListener(socket, p.limits, func() bool { return p.balancer.settings().Asleep })
+	clients := newListener(socket, p.limits, func() bool { return p.balancer.settings().Asleep && p.lingering() == 0 })
 	control.Go(func() { p.rest(life, clients) })
 	server := &http.Server{
 		Handler:                      http.HandlerFunc(p.handle),

@@ -19,7 +19,7 @@ func (p *Proxy) rest(ctx context.Context, clients *listener) {
 	for {
 		var check <-chan time.Time
 		if p.balancer.settings().Asleep {
-			check = time.After(restCheck)
+			check = time.After(restCheck + p.lingering())
 		}
 		select {
 		case <-ctx.Done():
@@ -35,6 +35,6 @@ func (p *Proxy) rest(ctx context.Context, clients *listener) {
 // sleeps before an idle connection times out would have to close it under a client
 // that may be about to use it.
 func (p *Proxy) closesConnections() bool {
-	sleepAfter := p.balancer.settings().SleepAfter
-	return p.stopping.Load() || sleepAfter > 0 && sleepAfter < p.limits.idle
+	plan := p.balancer.settings()
+	return p.stopping.Load() || plan.Drained || plan.SleepAfter > 0 && plan.SleepAfter < p.limits.idle
 }

@@ -71,6 +71,7 @@ type App struct {
 	window    window
 	extras    extras
 	idle      idleness
+	balanced  balanced
 	standbys  standbys
 	waiters   []*waiter
 

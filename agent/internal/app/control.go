@@ -57,7 +57,9 @@ func (a *App) publish() {
 		TrustedProxies: cfg.TrustedProxies, QueueSize: cfg.Queue.Size, QueueTimeout: cfg.Queue.Timeout,
 		ResponseTimeout: cfg.ResponseTimeout, StopTimeout: cfg.Workers.StopTimeout, Affinity: wire.Affinity(cfg.Workers.Affinity),
 		Nudge: a.takesExtras(), Asleep: !a.needsProxy(),
+		HealthPath: cfg.HealthPath, Drained: a.host.Drained.Load(), AccessLog: cfg.AccessLog,
 	}
+	plan.Dormant = a.dormant(time.Now()) && cfg.HealthPath != ""
 	if a.maySleep() {
 		plan.SleepAfter = cfg.Workers.IdleTimeout
 	}
@@ -145,12 +147,13 @@ func (h proxyHandler) Reported(c *link.Conn, r wire.Report) {
 			}
 			h.resumeWindow()
 		}
+		now := time.Now()
+		h.noteTraffic(&f.report, &r, now)
 		f.report = r
 		f.slots = make(map[string]wire.SlotReport, len(r.Slots))
 		for _, s := range r.Slots {
 			f.slots[s.Name] = s
 		}
-		now := time.Now()
 		h.noteActivity(r, now)
 		h.reported(r, now)
 	})

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/scalws/scalws/agent/internal/audit"
 	"github.com/scalws/scalws/agent/internal/recording"
@@ -28,6 +30,9 @@ type Host struct {
 	Recorder *recording.Recorder
 	History  History
 	Ports    Ports
+	// Drained fails every app's health checks. DrainMu orders its changes with their records.
+	Drained atomic.Bool
+	DrainMu sync.Mutex
 }
 
 // A Layout says where things are.

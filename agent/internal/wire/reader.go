@@ -78,7 +78,7 @@ func (r *Report) check() error {
 	if r.Version != Version {
 		return fmt.Errorf("protocol version %d, want %d", r.Version, Version)
 	}
-	for _, gauge := range []int{r.InFlight, r.Queued, r.Streams} {
+	for _, gauge := range []int{r.InFlight, r.Queued, r.Streams, r.Open} {
 		if gauge < 0 || gauge > maxGauge {
 			return fmt.Errorf("gauge of %d is out of range", gauge)
 		}

@@ -56,6 +56,13 @@ type Plan struct {
 	// Asleep lets the proxy exit once it has no client.
 	Asleep bool `json:"asleep,omitempty"`
 
+	// HealthPath is answered by the proxy itself: with 503 if Drained, else with 200 if
+	// a worker is healthy or the app is Dormant, which is asleep or waking.
+	HealthPath string `json:"health_path,omitempty"`
+	Drained    bool   `json:"drained,omitempty"`
+	Dormant    bool   `json:"dormant,omitempty"`
+	AccessLog  bool   `json:"access_log,omitempty"`
+
 	// Routes describe the runtimes that serve now.
 	Routes []Route `json:"routes,omitempty"`
 	Slots  []Slot  `json:"slots"`
@@ -150,6 +157,9 @@ type Report struct {
 	InFlight int      `json:"in_flight"`
 	Queued   int      `json:"queued"`
 	Streams  int      `json:"streams"`
+	// Open and Ended count requests of every kind, with streams, files and uploads being held.
+	Open  int    `json:"open,omitempty"`
+	Ended uint64 `json:"ended,omitempty"`
 	// Idle is how long there has been no request or stream.
 	Idle  time.Duration `json:"idle,omitempty"`
 	Slots []SlotReport  `json:"slots"`
