@@ -23,6 +23,9 @@ func ExplainAt(cfg Config, st State, last Snapshot, now time.Time) []string {
 	if c := st.Pending; c.open() && cfg.Mode == Auto && cfg.Rules.rollsBack(c.rule()) {
 		lines = append(lines, w.explainPending(c, now))
 	}
+	if _, none := cfg.Policy.(None); none {
+		return lines // No mode would apply anything.
+	}
 	if cfg.Mode != Auto && cfg.NotApplied != "" {
 		lines = append(lines, "Changes are only recommended. "+cfg.NotApplied)
 	} else if cfg.Mode != Auto {
@@ -61,6 +64,9 @@ func (w *window) explainWish(now time.Time) []string {
 	}
 	if wish.By > 0 || wish.By < 0 && (!w.holds() || w.s.Target <= w.cfg.floor() || w.wellBelowTarget(w.s.Target+wish.By)) {
 		return append(lines, w.explainRule(wish.By, now)...)
+	}
+	if _, none := w.cfg.Policy.(None); none {
+		return append(lines, fmt.Sprintf("The %s stays at %d until scalwsctl scale, or another scaling.type, moves it.", w.the.size, w.s.Target))
 	}
 	lines = append(lines, fmt.Sprintf("The %s stays at %d while that lasts.", w.the.size, w.s.Target))
 	for _, r := range []rule{scaleUp, scaleDown} {

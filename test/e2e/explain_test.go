@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -145,6 +146,12 @@ func TestExplainTopAndFollow(t *testing.T) {
 		load.Stop()
 		explains("shop", `streak of scale_down is \d+ of 9000.*sets a target of 1 in \w+, at `)
 		explains("agents", `^acme/agents has 0 active sessions, of a ceiling of 3`)
+		narrow := onTerminal(b, 50, 24, "NO_COLOR=1", "explain", "shop")
+		b.Must(errors.Join(narrow.wait(), narrow.slave.Close()))
+		b.WaitFor("explain has printed", func() bool { return strings.Contains(narrow.text(), "Last decision") })
+		if long := regexp.MustCompile(`[^\r\n]{51,}`).FindString(narrow.text()); long != "" {
+			t.Errorf("explain printed %q on 50 columns", long)
+		}
 		plain.shows(80, 24, "shop")
 		plain.quits("\x03")
 		if colours.MatchString(plain.text()) || !colours.MatchString(top.text()) || strings.Contains(b.Ctl("top"), "\x1b") {

@@ -3,6 +3,7 @@ package app
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/internal/host"
@@ -114,7 +115,7 @@ func (a *App) why() []string {
 	if a.overBudget != "" {
 		why = append(why, "A slot waits to start: "+a.overBudget+".")
 	}
-	why = slices.Concat(why, a.explainStandbys(), a.explainSleep())
+	why = slices.Concat(why, a.explainRetry(), a.explainStandbys(), a.explainSleep())
 	if a.asleep() {
 		return why
 	}
@@ -124,6 +125,17 @@ func (a *App) why() []string {
 		now.Ready, now.Target = a.ready(), a.workers(a.intent.Target)
 	}
 	return append(why, host.Explain(a.id, a.intent.Paused, a.optimizer, a.cfg.Workers.Scaling, a.intent.Engine, now)...)
+}
+
+// explainRetry names the first failed slot that waits for another start.
+func (a *App) explainRetry() []string {
+	for _, s := range a.slots {
+		if left := time.Until(s.retryAt).Round(time.Second); s.phase == failed && s.member() && left > 0 {
+			return []string{fmt.Sprintf("A failed worker is started again in %v, at %s. scalwsctl logs %s shows why it failed; scalwsctl restart %[3]s deploys a fix.",
+				left, s.retryAt.UTC().Format("15:04:05 MST"), a.id)}
+		}
+	}
+	return nil
 }
 
 func (a *App) origin() string {

@@ -11,8 +11,12 @@ import (
 
 // Origin says how a target or a ceiling came to be what it is.
 func Origin(size string, change *admin.Entry) string {
-	return fmt.Sprintf("The %s went from %d to %d at %s (%s): %s",
-		size, change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), change.Rule, change.Reason)
+	cause := change.Rule
+	if policy.Event(change.Event) == policy.RolledBack {
+		cause += " rolled back"
+	}
+	return fmt.Sprintf("The %s went from %d to %d at %s (%s). The reason then: %s",
+		size, change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), cause, change.Reason)
 }
 
 // Explain leaves the rules to the engine, unless the agent keeps it from running. last is nil before the first window.

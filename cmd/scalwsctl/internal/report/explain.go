@@ -62,46 +62,46 @@ func Explain(s admin.Status, name string) (Explanation, error) {
 
 // Explanation wraps its lines to columns, unless that is 0.
 func (p *Printer) Explanation(e Explanation, columns int, now time.Time) {
-	p.paragraph(e.style, "", e.Headline, columns)
+	p.wrapped(e.style, "", "", e.Headline, columns)
 	if e.scaling != "" {
-		p.paragraph(unstyled, "", "Scaling: "+e.scaling+".", columns)
+		p.wrapped(unstyled, "", "", "Scaling: "+e.scaling+".", columns)
 	}
 	p.line()
 	for _, sentence := range e.Why {
-		p.paragraph(unstyled, "- ", sentence, columns)
+		p.wrapped(unstyled, "- ", "  ", sentence, columns)
 	}
 	if len(e.Warnings)+len(e.UnreadySlots) > 0 {
 		p.line()
 	}
 	for _, warning := range e.Warnings {
-		p.paragraph(yellow, "! ", warning, columns)
+		p.wrapped(yellow, "! ", "  ", warning, columns)
 	}
 	for _, slot := range e.UnreadySlots {
-		text := fmt.Sprintf("%s has been %s%s", slot.Unit, slot.State, lasting(slot.Since, now))
+		text := fmt.Sprintf("%s: %s%s", slot.Unit, slot.State, lasting(slot.Since, now))
 		if slot.Detail != "" {
-			text += ": " + slot.Detail
+			text += "; " + slot.Detail
 		}
-		p.paragraph(slotStyle(slot.State), "! ", text, columns)
+		p.wrapped(slotStyle(slot.State), "! ", "  ", text, columns)
 	}
 	if d := e.LastDecision; d != nil {
-		text := fmt.Sprintf("Last decision, %s ago: %s %s.", age(now.Sub(d.Time)), d.Event, Change(*d))
+		text := fmt.Sprintf("Last decision, %s ago: %s (%s).", age(now.Sub(d.Time)), Change(*d), d.Event)
 		if !slices.ContainsFunc(e.Why, func(sentence string) bool { return strings.Contains(sentence, d.Reason) }) {
 			text += " " + d.Reason
 		}
 		p.line()
-		p.paragraph(unstyled, "", text, columns)
+		p.wrapped(unstyled, "", "", text, columns)
 	}
 }
 
-// paragraph never splits a word, so that a unit's name or a path can be copied.
-func (p *Printer) paragraph(s style, bullet, text string, columns int) {
+// wrapped never splits a word, so that a unit's name or a path can be copied.
+func (p *Printer) wrapped(s style, bullet, indent, text string, columns int) {
 	line, empty := bullet, true
 	for word := range strings.FieldsSeq(text) {
 		switch {
 		case empty:
 		case columns > 0 && utf8.RuneCountInString(line+word) >= columns:
 			p.line(span{s, line})
-			line = strings.Repeat(" ", len(bullet))
+			line = indent
 		default:
 			line += " "
 		}

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -77,7 +76,7 @@ func late(r simulate.Result) string {
 // Simulation prints the table in 80 columns, after the chart if draw is set.
 func (p *Printer) Simulation(s Simulation, draw bool) {
 	p.line(span{bold, s.title()})
-	p.wrapped(s.model())
+	p.wrapped(unstyled, "", "  ", s.model(), chart.Columns)
 	if draw {
 		p.Text("\n" + chart.Text(s.Chart()))
 	}
@@ -88,7 +87,7 @@ func (p *Printer) Simulation(s Simulation, draw bool) {
 	for _, r := range s.Results {
 		label := policyLabel(r)
 		if utf8.RuneCountInString(label) > labelWidth {
-			p.wrapped(label)
+			p.wrapped(unstyled, "", "  ", label, chart.Columns)
 			label = ""
 		}
 		p.Linef(row, label, late(r), fmt.Sprint(r.Failed), figure(r.P99Ms), fmt.Sprintf("%.2f", r.MeanWorkers), fmt.Sprint(r.Changes))
@@ -103,22 +102,6 @@ func (p *Printer) Simulation(s Simulation, draw bool) {
 		p.Text("")
 	}
 	for _, remark := range remarks {
-		p.wrapped(remark)
+		p.wrapped(unstyled, "", "  ", remark, chart.Columns)
 	}
-}
-
-func (p *Printer) wrapped(text string) {
-	line := ""
-	for word := range strings.FieldsSeq(text) {
-		switch {
-		case line == "":
-			line = word
-		case utf8.RuneCountInString(line+word) >= chart.Columns:
-			p.Linef("%s", line)
-			line = "  " + word
-		default:
-			line += " " + word
-		}
-	}
-	p.Linef("%s", line)
 }
