@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -37,7 +38,7 @@ func TestHistoryAndPageRoutes(t *testing.T) {
 		{fake{}, "/index.html", 404, "not found"},
 	} {
 		w := httptest.NewRecorder()
-		newHandler(c.backend, nil).ServeHTTP(w, httptest.NewRequest("GET", "http://localhost"+c.target, nil))
+		newHandler(c.backend, nil).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://localhost"+c.target, nil))
 		if w.Code != c.status || !strings.Contains(w.Body.String(), c.want) {
 			t.Errorf("GET %s: %d %.200s, want %d with %s", c.target, w.Code, w.Body, c.status, c.want)
 		}

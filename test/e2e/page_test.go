@@ -120,7 +120,7 @@ func TestTheStatusPage(t *testing.T) {
 		page.wait(`all("figure:has(path.line) h3").map(h => h.textContent).join().startsWith("Load,Workers,Latency,Load,Sessions")`)
 		page.wait(`all("summary")[0].innerText.includes("2 of 2 workers ready") && all(".why li").length > 0 && all(".memory")[0].innerText.includes("Memory")`)
 		page.wait(fmt.Sprintf(`all(".decisions p").some(p => p.innerText.includes(%q)) && all("#bold, img").length == 0`, reason))
-		page.wait(`document.documentElement.scrollWidth <= innerWidth`)
+		page.wait(`document.documentElement.scrollWidth <= document.documentElement.clientWidth`)
 		page.wait(`all(".mark.up text")[0].dispatchEvent(new MouseEvent("click", {bubbles: true})) && all("li.chosen").length == 1`)
 		page.wait(`(filter.value = "AGENTS", filter.dispatchEvent(new Event("input")), all("details:not([hidden])").map(d => d.dataset.id).join() == "acme/agents")`)
 		b.WaitFor("the page asks only for what is new", func() bool {
@@ -129,10 +129,12 @@ func TestTheStatusPage(t *testing.T) {
 				slices.ContainsFunc(page.requests, func(url string) bool { return strings.Contains(url, "after=") && !strings.HasSuffix(url, "=0") })
 		})
 
+		// Coming back to the tab refreshes it at once, which spares the test a wait.
+		const comeBack = `document.dispatchEvent(new Event("visibilitychange"))`
 		agent.Stop()
-		page.wait(`offline.innerText.includes("unreachable")`)
+		page.wait(comeBack + ` && offline.innerText.includes("unreachable")`)
 		b.StartAgent()
-		page.wait(`offline.innerText == ""`)
+		page.wait(comeBack + ` && offline.innerText == ""`)
 
 		for _, url := range page.requests {
 			if !strings.HasPrefix(url, origin) && url != "data:," || strings.HasSuffix(url, "/picture") {

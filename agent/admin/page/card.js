@@ -20,7 +20,7 @@ class Card {
   alarm = html("span", "alarm");
   warnings = html("ul", "warnings");
   why = html("ul", "why");
-  charts = html("div", "charts");
+  charts = html("div", "charts", html("p", "muted", "Loading…"));
   hint = html("p", "muted");
   decisions = html("ul", "decisions");
   node = /** @type {HTMLDetailsElement} */ (html("details", "card"));

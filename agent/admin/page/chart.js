@@ -84,7 +84,7 @@ function drawChart({ title, unit, series }, frame, signed) {
 
   const legend = series.map(({ name, style, samples }) => {
     const last = samples.at(-1)?.[1] ?? null;
-    return html("span", style, `${style.includes("dashed") ? "╍" : "━"} ${name} ${last === null ? "–" : figure(last)}`);
+    return html("span", style, `${style.includes("dashed") ? "╍" : "━"} ${name}: ${last === null ? "–" : figure(last)}`);
   });
   return html("figure", "", html("figcaption", "", html("h3", "", title), html("span", "muted", unit), ...legend), chart);
 }
@@ -94,10 +94,13 @@ function plotsOf(isPool, points, { entries, to }, intervalMs) {
   // A reload may have changed the interval, so a window's length comes from its neighbours.
   const gap = (/** @type {number} */ i) => points[i]?.at - points[i - 1]?.at || 0;
   const followsBreak = (/** @type {number} */ i) => gap(i) > 1.5 * Math.max(intervalMs, gap(i - 1), gap(i + 1));
+  /** @type {(samples: (point: Point, ms: number) => Sample[]) => Sample[]} */
+  const each = (samples) => points.flatMap((p, i) => (followsBreak(i)
+    ? [[p.at, null], ...samples(p, intervalMs)]
+    : samples(p, gap(i) || gap(i + 1) || intervalMs)));
+  // Traffic is drawn across its window: at the end alone, it would seem to follow the decisions that it caused.
   /** @type {(value: (point: Point, seconds: number) => ?number) => Sample[]} */
-  const each = (value) => points.flatMap((p, i) => (followsBreak(i)
-    ? [[p.at, null], [p.at, value(p, intervalMs / 1000)]]
-    : [[p.at, value(p, (gap(i) || gap(i + 1) || intervalMs) / 1000)]]));
+  const across = (value) => each((p, ms) => [[p.at - ms, value(p, ms / 1000)], [p.at, value(p, ms / 1000)]]);
 
   // The target also moves between windows. At a window's end the snapshot comes first, then its decision.
   /** @type {Sample[]} */
@@ -106,17 +109,15 @@ function plotsOf(isPool, points, { entries, to }, intervalMs) {
   target.sort((a, b) => a[0] - b[0]);
   target.push([to, target[target.length - 1][1]]);
 
-  /** @type {Plot[]} */
-  const plots = [
+  return [
     { title: "Load", unit: isPool ? "acquires/s" : "requests/s", series: [
-      { name: "arrivals", style: "blue", filled: true, samples: each((p, seconds) => p.requests / seconds) }] },
+      { name: "arrivals", style: "blue", filled: true, samples: across((p, seconds) => p.requests / seconds) }] },
     { title: isPool ? "Sessions" : "Workers", unit: "count", series: [
-      { name: isPool ? "active" : "ready", style: "green", steps: true, filled: true, samples: each((p) => p.ready) },
+      { name: isPool ? "active" : "ready", style: "green", steps: true, filled: true, samples: each((p) => [[p.at, p.ready]]) },
       { name: isPool ? "ceiling" : "target", style: "amber dashed", steps: true, samples: target }] },
     // A window with no answer has no latency, which is not a latency of zero.
     { title: "Latency", unit: "ms", series: [
-      { name: "p95", style: "purple", samples: each((p) => p.p95_ms || null) },
-      { name: "p50", style: "note dashed", samples: each((p) => p.p50_ms || null) }] },
+      { name: "p95", style: "purple", samples: across((p) => p.p95_ms || null) },
+      { name: "p50", style: "note dashed", samples: across((p) => p.p50_ms || null) }] },
   ];
-  return plots;
 }

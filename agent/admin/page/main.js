@@ -20,7 +20,7 @@ let turn = Promise.resolve();
 /** @param {() => Promise<void>} work */
 function enqueue(work) {
   turn = turn.then(work).catch((error) => {
-    const shown = lastAnswer ? ` This is how things stood at ${moment(lastAnswer)}.` : "";
+    const shown = lastAnswer ? ` This is how things stood at ${moment(lastAnswer)} UTC.` : "";
     setText(byId("offline"), `The agent is unreachable (${error.message}).${shown} Retrying; on the host, see "systemctl status scalwsd".`);
   });
   return turn;
@@ -56,7 +56,7 @@ function newCard(member, open) {
 /** @param {Status} status */
 function show({ version, optimizer, warnings, tenants, apps, pools }) {
   const windows = `${optimizer.interval_seconds} s windows${optimizer.enabled ? "" : " · optimizer off"}`;
-  setText(byId("host"), `${count(apps.length, "app")} · ${count(pools.length, "pool")} · ${windows} · ${version}`);
+  setText(byId("host"), `${count(apps.length, "app")} · ${count(pools.length, "pool")} · ${windows} · times in UTC · version ${version}`);
   setLines(byId("warnings"), warnings);
 
   const members = [...apps, ...pools], before = cards;
@@ -101,6 +101,7 @@ async function refresh() {
 }
 
 filter.addEventListener("input", applyFilter);
+document.addEventListener("visibilitychange", () => document.hidden || enqueue(refresh));
 addEventListener("resize", () => {
   for (const card of cards.values()) if (store && card.watched) card.draw(store);
 });

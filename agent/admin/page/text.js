@@ -38,14 +38,13 @@ function setChildren(parent, nodes) {
   }
 }
 
-/** @param {number} time in milliseconds */
-const clock = (time) => new Date(time).toTimeString().slice(0, 8);
+/** In UTC, like the agent's own sentences. @param {number} time in milliseconds */
+const clock = (time) => new Date(time).toISOString().slice(11, 19);
 
 /** The clock, with the date unless it is today's. @param {number} time */
 function moment(time) {
-  const date = new Date(time);
-  if (date.toDateString() === new Date().toDateString()) return clock(time);
-  return `${date.toLocaleDateString("en", { month: "short", day: "numeric" })} ${clock(time)}`;
+  const day = (/** @type {number} */ at) => new Date(at).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+  return day(time) === day(Date.now()) ? clock(time) : `${day(time)} ${clock(time)}`;
 }
 
 /** @param {number} n @param {string} noun */
