@@ -159,6 +159,6 @@ func TestAccessLog(t *testing.T) {
 		if logs := b.Ctl("logs", shop); !strings.Contains(logs, line) {
 			t.Errorf("logs shows %q", logs)
 		}
-		b.Ctl("simulate", "--trace", b.WriteFile("access.log", line+"\n"), "--service-time", "20ms")
+		b.Ctl("simulate", "--config", b.ConfigFile, "--trace", b.WriteFile("access.log", line+"\n"), "--service-time", "20ms")
 	})
 }
