@@ -28,7 +28,7 @@ type terminal struct {
 	wait          func() error
 }
 
-func onTerminal(b *testbed.Bed, columns, lines uint16, env string, args ...string) *terminal {
+func onTerminal(test *testing.T, b *testbed.Bed, columns, lines uint16, env string, args ...string) *terminal {
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	b.Must(err)
 	b.Must(unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
@@ -36,12 +36,12 @@ func onTerminal(b *testbed.Bed, columns, lines uint16, env string, args ...strin
 	b.Must(err)
 	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
 	b.Must(err)
+	test.Cleanup(func() { master.Close() })
 	output, err := os.CreateTemp(b.Dir, "terminal")
 	b.Must(err)
 	go func() {
 		_, _ = io.Copy(output, master) // It ends when the slave closes.
 		output.Close()
-		master.Close()
 	}()
 	cmd := b.Command(b.Binary("scalwsctl"), args...)
 	cmd.Env = append(cmd.Env, "TERM=xterm", "NO_COLOR=", env)
@@ -138,7 +138,7 @@ func TestExplainTopAndFollow(t *testing.T) {
 				return nil
 			})
 		}
-		top, plain := onTerminal(b, 80, 24, "NO_COLOR=", "top"), onTerminal(b, 80, 24, "NO_COLOR=1", "top")
+		top, plain := onTerminal(t, b, 80, 24, "NO_COLOR=", "top"), onTerminal(t, b, 80, 24, "NO_COLOR=1", "top")
 
 		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 4, Delay: 50 * time.Millisecond})
 		explains("shop", `^acme/shop has 2 workers ready, of a target of 2 \(running\).*went from 1 to 2.*workers.max is 2; raise it.*Last decision`)
@@ -146,7 +146,7 @@ func TestExplainTopAndFollow(t *testing.T) {
 		load.Stop()
 		explains("shop", `streak of scale_down is \d+ of 9000.*sets a target of 1 in \w+, at `)
 		explains("agents", `^acme/agents has 0 active sessions, of a ceiling of 3`)
-		narrow := onTerminal(b, 50, 24, "NO_COLOR=1", "explain", "shop")
+		narrow := onTerminal(t, b, 50, 24, "NO_COLOR=1", "explain", "shop")
 		b.Must(errors.Join(narrow.wait(), narrow.slave.Close()))
 		b.WaitFor("explain has printed", func() bool { return strings.Contains(narrow.text(), "Last decision") })
 		if long := regexp.MustCompile(`[^\r\n]{51,}`).FindString(narrow.text()); long != "" {
