@@ -31,8 +31,8 @@ const (
 	maxContent = 0xffff
 )
 
-// ErrParamSize means that a variable does not fit one record, which PHP requires.
-var ErrParamSize = errors.New("a FastCGI variable is larger than 64 KiB")
+// errParamSize means that a variable does not fit one record, which PHP requires.
+var errParamSize = errors.New("a FastCGI variable is larger than 64 KiB")
 
 // WriteRequest sends the variables and the body, and flushes w.
 func WriteRequest(w *bufio.Writer, variables map[string]string, body io.Reader) error {
@@ -49,7 +49,7 @@ func WriteHead(w *bufio.Writer, variables map[string]string) error {
 	for name, value := range variables {
 		pair = append(append(appendLength(appendLength(pair[:0], len(name)), len(value)), name...), value...)
 		if len(pair) > maxContent {
-			return ErrParamSize
+			return errParamSize
 		}
 		writeRecord(w, params, pair)
 	}
