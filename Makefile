@@ -38,8 +38,9 @@ $(NEXT_STAMP): $(NPM_STAMP) $(wildcard test/npm/next/*.js test/npm/next/app/*)
 	cp -r test/npm/next/.next/static test/npm/next/.next/standalone/next/.next/
 	touch $@
 
+# The longest package goes first, so that the others run beside it.
 test: npm-apps
-	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./...
+	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./...
 
 test-vm: build
 	test/vm/run $(TESTFLAGS)

@@ -25,7 +25,9 @@ func TestGettingStartedWorksAsWritten(t *testing.T) {
 				}
 			}
 		}
-		step := func(heading string, oldNew ...string) string { return b.Recipe("getting-started.md", heading, oldNew...) }
+		step := func(heading string, oldNew ...string) string {
+			return b.Recipe("getting-started.md", heading, oldNew...)
+		}
 
 		follow("sudo apt install -qy " + installation{Bed: b, t: t, format: "deb"}.file("new"))
 		defer func() {
