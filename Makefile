@@ -38,9 +38,9 @@ $(NEXT_STAMP): $(NPM_STAMP) $(wildcard test/npm/next/*.js test/npm/next/app/*)
 	cp -r test/npm/next/.next/static test/npm/next/.next/standalone/next/.next/
 	touch $@
 
-# The longest package goes first, so that the others run beside it.
+# The longest packages go first, so that the others run beside them.
 test: npm-apps
-	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./...
+	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./cmd/scalwsctl ./units ./...
 
 test-vm: build
 	test/vm/run $(TESTFLAGS)
