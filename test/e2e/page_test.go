@@ -131,6 +131,14 @@ func TestTheStatusPage(t *testing.T) {
 
 		// Coming back to the tab refreshes it at once, which spares the test a wait.
 		const comeBack = `document.dispatchEvent(new Event("visibilitychange"))`
+		// A user manager may have no memory controller, so the page is handed a tenant's figures.
+		page.wait(`(window.fetch = (real => async (...args) => {
+			const answer = await (await real(...args)).json();
+			answer.tenants?.forEach(t => Object.assign(t, {memory_bytes: 300 << 20, memory_limit_bytes: 400 << 20}));
+			return Response.json(answer);
+		})(fetch), true)`)
+		page.wait(comeBack + ` && all("meter:not([hidden])")[0]?.value == 0.75 && /300.* of 400.*75%/.test(all(".memory")[0].innerText)`)
+
 		agent.Stop()
 		page.wait(comeBack + ` && offline.innerText.includes("unreachable")`)
 		b.StartAgent()

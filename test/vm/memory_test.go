@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -86,11 +87,20 @@ func TestMemoryPressureIsReadAndBlocksGrowth(t *testing.T) {
 			t.Errorf("blocked with %q on %+v, want memory above 0.85 as the cause", blocked.Reason, blocked.Measurements)
 		}
 		b.Eventually(func() error {
-			if why := strings.Join(b.App(shop).Why, " "); !strings.Contains(strings.ToLower(why), "memory") {
-				return fmt.Errorf("status does not name memory as the cause: %s", why)
+			if why := strings.Join(b.App(shop).Why, " "); !strings.Contains(why, "limits.memory") {
+				return fmt.Errorf("status does not name the setting that holds the app: %s", why)
 			}
 			return nil
 		})
+		for view, want := range map[string]string{
+			b.Ctl("explain", "shop"):                             `limits\.memory`,
+			b.Ctl("top", "--once"):                               `acme +memory 3\d\d\.\dM of 400\.0M █{9}░`,
+			b.Output("curl", "-s", "http://"+b.Admin+"/metrics"): `scalws_tenant_memory_limit_bytes\{tenant="acme"\} 4\.194304e\+08`,
+		} {
+			if !regexp.MustCompile(want).MatchString(view) {
+				t.Errorf("no match for %s in:\n%s", want, view)
+			}
+		}
 		if units := b.ActiveUnits("scalws-acme-shop-*@*.service"); len(units) != 1 || b.App(shop).Target != 1 {
 			t.Errorf("systemd runs %q for a target of %d, want one slot", units, b.App(shop).Target)
 		}

@@ -36,6 +36,7 @@ tenants:
     apps:
       site:
         listen: ` + shopAddress + `
+        access_log: true
         runtime: {type: node, directory: %s, command: [node, server.js], env_file: .env}
         workers: {max: 3, start_timeout: 3m}
 `
@@ -102,6 +103,9 @@ func (p installation) addApp() {
 	p.WriteFile(mainConfig, p.Output("cat", mainConfig)+"\n"+configEdit)
 	p.Systemctl("reload", agentUnit)
 	p.expectServing()
+	p.WaitFor("the confined proxy logs the request", func() bool {
+		return strings.Contains(p.Output("journalctl", "--unit=scalws_proxy-"+p.format+"-site.service", "--identifier=scalws::access"), `"GET /echo HTTP/1.1" 200`)
+	})
 	p.WriteFile(p.homeFile(), "kept")
 }
 
