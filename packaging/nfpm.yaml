@@ -56,6 +56,7 @@ contents:
 
   - {packager: deb, src: packaging/completion/scalwsctl.zsh, dst: /usr/share/zsh/vendor-completions/_scalwsctl}
   - {packager: deb, src: "docs/*.md", dst: /usr/share/doc/scalws/}
+  - {packager: deb, src: "docs/*.svg", dst: /usr/share/doc/scalws/}
   - {packager: deb, src: "man/*.1.gz", dst: /usr/share/man/man1/}
   - {packager: deb, src: "man/*.5.gz", dst: /usr/share/man/man5/}
   - {packager: deb, src: "man/*.8.gz", dst: /usr/share/man/man8/}
