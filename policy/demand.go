@@ -59,8 +59,7 @@ func (d Demand) Evaluate(in Input) (Wish, error) {
 		}
 	}
 	if in.WantReason {
-		wish.Reason = fmt.Sprintf("%s requests/s of %s ms each, with %s in flight and %s queued, need %s at the target load %g%s",
-			number(in.Rate), number(s.ServiceMs), number(s.InFlight), number(s.Queued), count(need, "worker"), d.Target, more)
+		wish.Reason = fmt.Sprintf("%s, need %s at the target load %g%s", demandFigures(&in), count(need, "worker"), d.Target, more)
 		if wish.By == 0 && need > in.Current {
 			wish.Reason += fmt.Sprintf(", but luck explains that at the usual %s requests/s", number(s.UsualRate))
 		}
@@ -76,10 +75,22 @@ func (d Demand) need(in *Input, rate, room float64) int {
 	switch {
 	case !s.Extra:
 		return ceil((busy/d.Target + s.Queued*service/drainTime) / perWorker)
-	case service >= RateSpan.Seconds():
-		// Requests that outlast the span are better counted than inferred from their arrivals.
+	case countsInFlight(s):
 		return ceil((max(s.InFlight-s.Queued, 0)/d.Target + s.Queued*min(service/drainTime, 1)) / perWorker)
 	default:
 		return ceil((busy/d.Target + swing*math.Sqrt(busy) + s.Queued*service/slowDrainTime + room) / perWorker)
 	}
+}
+
+// Requests that outlast the span are better counted than inferred from their arrivals.
+func countsInFlight(s *Snapshot) bool { return s.Extra && s.ServiceMs/1000 >= RateSpan.Seconds() }
+
+// demandFigures leaves the rate out where need does.
+func demandFigures(in *Input) string {
+	s := &in.Snapshot
+	if countsInFlight(s) {
+		return fmt.Sprintf("%s requests in flight and %s queued, of %s ms each", number(s.InFlight), number(s.Queued), number(s.ServiceMs))
+	}
+	return fmt.Sprintf("%s requests/s of %s ms each, with %s in flight and %s queued",
+		number(in.Rate), number(s.ServiceMs), number(s.InFlight), number(s.Queued))
 }
