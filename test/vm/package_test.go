@@ -104,7 +104,8 @@ func (p installation) addApp() {
 	p.Systemctl("reload", agentUnit)
 	p.expectServing()
 	p.WaitFor("the confined proxy logs the request", func() bool {
-		return strings.Contains(p.Output("journalctl", "--unit=scalws_proxy-"+p.format+"-site.service", "--identifier=scalws::access"), `"GET /echo HTTP/1.1" 200`)
+		entries := p.Journal("--unit=scalws_proxy-"+p.format+"-site.service", "--identifier=scalws::access")
+		return slices.ContainsFunc(entries, func(e map[string]string) bool { return strings.Contains(e["MESSAGE"], `"GET /echo HTTP/1.1" 200`) })
 	})
 	p.WriteFile(p.homeFile(), "kept")
 }
