@@ -18,6 +18,7 @@ import (
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/audit"
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/metrics"
 	"github.com/scalws/scalws/agent/internal/pool"
@@ -131,7 +132,12 @@ func openHost(options Options) (*host.Host, error) {
 	}
 	owner := host.Owner(stateDir)
 	store, err := state.Open(stateDir, layout.VolatileState(owner))
-	return &host.Host{Layout: layout, Units: units.Dir{Path: unitDir, Owner: owner}, Store: store}, err
+	machine := capacity.Linux{}
+	cores := capacity.NewCores(machine)
+	return &host.Host{
+		Layout: layout, Units: units.Dir{Path: unitDir, Owner: owner}, Store: store,
+		Machine: machine, Cores: cores, Boots: capacity.NewBoots(machine, cores), Memory: capacity.NewMemory(machine),
+	}, err
 }
 
 func (a *agent) manager() string {

@@ -21,7 +21,7 @@ func (a *agent) tenantNamed(name string) *tenant.Tenant {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.tenants[name] == nil {
-		a.tenants[name] = tenant.New(name)
+		a.tenants[name] = tenant.New(name, a.host.Cores, a.host.Memory)
 	}
 	return a.tenants[name]
 }
@@ -61,6 +61,7 @@ func (a *agent) forgetTenant(name string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.tenants, name)
+	a.host.Cores.Locate(name, "")
 }
 
 func (a *agent) configured(id string) bool {

@@ -2,7 +2,15 @@ package cgroupfs
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/opencontainers/runc/libcontainer/cgroups"
 )
 
 // CPU is a group's processor time since it was created.
@@ -29,6 +37,33 @@ func ReadCPU(dir string) (CPU, error) {
 		return CPU{}, diagnose(dir, "cpu", err)
 	}
 	return CPU{Usage: microseconds(usage), Throttled: microseconds(throttled)}, nil
+}
+
+// QuotaCores is the lowest CPU quota of a group and those above it, or +Inf if none has one.
+func QuotaCores(dir string) (float64, error) {
+	cores := math.Inf(1)
+	for ; exists(dir, "cgroup.controllers"); dir = filepath.Dir(dir) {
+		text, err := cgroups.ReadFile(dir, "cpu.max")
+		if errors.Is(err, fs.ErrNotExist) || strings.HasPrefix(text, "max") {
+			continue
+		} else if err != nil {
+			return 0, diagnose(dir, "cpu", err)
+		}
+		var quota, period float64
+		if _, err := fmt.Sscan(text, &quota, &period); err != nil {
+			return 0, fmt.Errorf("read cpu.max of %s: %w", dir, err)
+		}
+		cores = min(cores, quota/period)
+	}
+	return cores, nil
+}
+
+// SetCPUWeight sets a group's share of the CPU beside its siblings. Its error may wrap ErrNoController.
+func SetCPUWeight(dir string, weight int) error {
+	if err := cgroups.WriteFile(dir, "cpu.weight", strconv.Itoa(weight)); err != nil {
+		return diagnose(dir, "cpu", err)
+	}
+	return nil
 }
 
 func microseconds(n uint64) time.Duration {

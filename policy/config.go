@@ -40,6 +40,8 @@ type Config struct {
 	// TargetConcurrency is the requests in flight that make one worker fully
 	// utilised. It must be positive for an app.
 	TargetConcurrency int
+	// MaxConcurrency is the most requests that a worker is given at once, or 0 for any number.
+	MaxConcurrency int
 	// Interval is the length of a window. It must be positive.
 	Interval time.Duration
 	// Policy is nil for an app that gets advisories only.

@@ -16,8 +16,8 @@ const (
 
 // Decision is one entry for the audit log.
 type Decision struct {
-	// Rule is scale_up, scale_down, memory_pressure or error_rate, or the name
-	// of a policy that failed.
+	// Rule is scale_up, scale_down, memory_pressure, error_rate or bottleneck,
+	// or the name of a policy that failed.
 	Rule  string `json:"rule"`
 	Event Event  `json:"event"`
 	// Old is the snapshot's target. New differs from it only in a

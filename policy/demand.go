@@ -6,14 +6,17 @@ import (
 	"time"
 )
 
-// RateSpan is the time over which an extra snapshot's rate is measured.
+// RateSpan is the time over which an extra snapshot's rate and CPU use are measured.
 const RateSpan = 500 * time.Millisecond
 
-// Demand wishes for the workers that the arriving and the waiting requests need.
-// It is meant for extra snapshots, ten a second while there is traffic.
+// Demand wishes for the workers that the arriving and the waiting requests need,
+// and for no more than the app's cores can keep busy. It is meant for extra
+// snapshots, ten a second while there is traffic.
 type Demand struct {
 	// Target is the load to leave the workers at. It must be positive.
 	Target float64
+	// ByCPU sizes the app by its CPU use. That suits an event loop, which idle requests cost nothing.
+	ByCPU bool
 }
 
 // DefaultDemand aims at a load of 0.9.
@@ -43,14 +46,39 @@ const (
 
 // Evaluate implements Policy. It never fails.
 func (d Demand) Evaluate(in Input) (Wish, error) {
+	wish, _ := d.wishWithinCPU(&in)
+	return wish, nil
+}
+
+// wishWithinCPU also reports whether the app needs workers that it has no CPU for.
+func (d Demand) wishWithinCPU(in *Input) (wish Wish, short bool) {
+	var need int
+	if d.sizesByCPU(&in.Snapshot) {
+		wish, need = d.wishByCPU(in)
+	} else {
+		wish, need = d.wishByRequests(in)
+	}
+	most := workersForCores(in)
+	if in.Current+wish.By <= most {
+		return wish, false
+	}
+	wish.By = most - in.Current
+	if in.WantReason {
+		wish.Reason += fmt.Sprintf("; but CPU is the limit: the app uses %s of the %s cores that it can have, and no more than %s can help",
+			number(*in.Snapshot.CPUUsed), number(*in.Snapshot.CPUAvailable), count(most, "worker"))
+	}
+	return wish, need > most
+}
+
+func (d Demand) wishByRequests(in *Input) (wish Wish, need int) {
 	s := &in.Snapshot
-	need := d.need(&in, in.Rate, 0)
+	need = d.need(in, in.Rate, 0)
 	wish, more := Wish{By: need - in.Current}, ""
 	if need > in.Current && s.Extra {
 		luck := chance * math.Sqrt(s.UsualRate/RateSpan.Seconds())
-		roomy, least := d.need(&in, in.Rate, spare), int(float64(in.Current)*leastGrowth)
+		roomy, least := d.need(in, in.Rate, spare), int(float64(in.Current)*leastGrowth)
 		switch {
-		case d.need(&in, max(in.Rate-luck, 0), 0) <= in.Current:
+		case d.need(in, max(in.Rate-luck, 0), 0) <= in.Current:
 			wish.By = 0
 		case least > roomy:
 			wish.By, more = least-in.Current, ", and growth is by a quarter at least"
@@ -59,38 +87,45 @@ func (d Demand) Evaluate(in Input) (Wish, error) {
 		}
 	}
 	if in.WantReason {
-		wish.Reason = fmt.Sprintf("%s, need %s at the target load %g%s", demandFigures(&in), count(need, "worker"), d.Target, more)
+		wish.Reason = fmt.Sprintf("%s, need %s at the target load %g%s", demandFigures(in), count(need, "worker"), d.Target, more)
 		if wish.By == 0 && need > in.Current {
 			wish.Reason += fmt.Sprintf(", but luck explains that at the usual %s requests/s", number(s.UsualRate))
 		}
+		if d.ByCPU {
+			wish.Reason = "CPU use is unknown, so requests count: " + wish.Reason
+		}
 	}
-	return wish, nil
+	return wish, need
 }
 
 // need leaves room for so many more requests at once, where it infers them from an extra snapshot's rate.
 func (d Demand) need(in *Input, rate, room float64) int {
 	s := &in.Snapshot
-	service, perWorker := s.ServiceMs/1000, float64(max(in.TargetConcurrency, 1))
+	service, perWorker := s.ownServiceMs()/1000, float64(max(in.TargetConcurrency, 1))
 	busy := rate * service
 	switch {
 	case !s.Extra:
 		return ceil((busy/d.Target + s.Queued*service/drainTime) / perWorker)
 	case countsInFlight(s):
-		return ceil((max(s.InFlight-s.Queued, 0)/d.Target + s.Queued*min(service/drainTime, 1)) / perWorker)
+		served := max(s.InFlight-s.Queued, 0) * (s.ownServiceMs() / s.ServiceMs)
+		return ceil((served/d.Target + s.Queued*min(service/drainTime, 1)) / perWorker)
 	default:
 		return ceil((busy/d.Target + swing*math.Sqrt(busy) + s.Queued*service/slowDrainTime + room) / perWorker)
 	}
 }
 
 // Requests that outlast the span are better counted than inferred from their arrivals.
-func countsInFlight(s *Snapshot) bool { return s.Extra && s.ServiceMs/1000 >= RateSpan.Seconds() }
+func countsInFlight(s *Snapshot) bool { return s.Extra && s.ownServiceMs()/1000 >= RateSpan.Seconds() }
 
 // demandFigures leaves the rate out where need does.
 func demandFigures(in *Input) string {
 	s := &in.Snapshot
-	if countsInFlight(s) {
-		return fmt.Sprintf("%s requests in flight and %s queued, of %s ms each", number(s.InFlight), number(s.Queued), number(s.ServiceMs))
+	each := number(s.ownServiceMs()) + " ms each"
+	if waited := s.ServiceMs - s.ownServiceMs(); waited > s.ServiceMs/10 {
+		each += fmt.Sprintf(" (without %s ms of waiting for a core)", number(waited))
 	}
-	return fmt.Sprintf("%s requests/s of %s ms each, with %s in flight and %s queued",
-		number(in.Rate), number(s.ServiceMs), number(s.InFlight), number(s.Queued))
+	if countsInFlight(s) {
+		return fmt.Sprintf("%s requests in flight and %s queued, of %s", number(s.InFlight), number(s.Queued), each)
+	}
+	return fmt.Sprintf("%s requests/s of %s, with %s in flight and %s queued", number(in.Rate), each, number(s.InFlight), number(s.Queued))
 }

@@ -82,8 +82,12 @@ func (w *window) applyRules() {
 	w.assumeAdvice()
 	by := w.wish()
 	if w.holds() {
+		if by = w.noteNeed(by); w.judgeGrowth() || by == 0 && w.dropWaitingStarts() {
+			return
+		}
+		w.reportCPULimit()
 		// While a need above the target is held, so is the episode that had a blocked entry.
-		if by = w.noteNeed(by); by == 0 && w.peakNeed() > w.s.Target {
+		if by == 0 && w.peakNeed() > w.s.Target {
 			return
 		}
 	}
@@ -99,7 +103,8 @@ func (w *window) applyRules() {
 	closed := w.closedGates(r)
 	switch first := closed.first(); {
 	case closed == 0:
-		w.fire(r, w.bounded(by))
+		w.noteChange(r)
+		w.fire(r, w.withinLimit(w.bounded(by)), w.streakReason(r))
 	case first&blockingGates != 0 && !state.Blocked:
 		state.Blocked = true
 		w.record(string(r), Blocked, w.old, w.streakReason(r)+" "+w.describe(first, r))
@@ -124,7 +129,7 @@ func (w *window) wish() int {
 	return 0
 }
 
-func (w *window) evaluate(wantReason bool) (Wish, error) {
+func (w *window) input(wantReason bool) Input {
 	in := Input{
 		Snapshot:          w.s,
 		Load:              w.s.Utilisation(w.cfg.TargetConcurrency),
@@ -133,6 +138,7 @@ func (w *window) evaluate(wantReason bool) (Wish, error) {
 		Min:               w.cfg.floor(),
 		Max:               w.cfg.Max,
 		TargetConcurrency: w.cfg.TargetConcurrency,
+		MaxConcurrency:    w.cfg.MaxConcurrency,
 		WantReason:        wantReason,
 	}
 	if in.Rate = w.s.Rate; !w.s.Extra {
@@ -141,7 +147,11 @@ func (w *window) evaluate(wantReason bool) (Wish, error) {
 	if pool := w.s.Pool; pool != nil {
 		in.Load, in.Demand = pool.Fill(), float64(pool.Active)
 	}
-	wish, err := w.cfg.Policy.Evaluate(in)
+	return in
+}
+
+func (w *window) evaluate(wantReason bool) (Wish, error) {
+	wish, err := w.cfg.Policy.Evaluate(w.input(wantReason))
 	if wantReason && wish.Reason == "" {
 		wish.Reason = fmt.Sprintf("policy %s wishes for a change of %+d", w.cfg.Policy.Name(), wish.By)
 	}
@@ -157,8 +167,16 @@ func (w *window) bounded(by int) int {
 	return w.s.Target + max(by, w.cfg.floor()-w.s.Target)
 }
 
-func (w *window) fire(r rule, target int) {
-	event, reason := Recommended, w.streakReason(r)
+// withinLimit keeps a growth to what was enough when the last one was given back.
+func (w *window) withinLimit(target int) int {
+	if w.limitLeft() > 0 && target > w.s.Target {
+		return min(target, w.st.Hold.Growth.Limit)
+	}
+	return target
+}
+
+func (w *window) fire(r rule, target int, reason string) {
+	event := Recommended
 	w.openComparison(target)
 	if w.cfg.Mode == Auto {
 		event = Applied

@@ -70,7 +70,7 @@ func (w *window) explainWish(now time.Time) []string {
 	}
 	lines = append(lines, fmt.Sprintf("The %s stays at %d while that lasts.", w.the.size, w.s.Target))
 	for _, r := range []rule{scaleUp, scaleDown} {
-		lines = append(lines, w.describeAll(w.closedGates(r)&gateSuppression, r, now)...)
+		lines = append(lines, w.describeAll(w.closedGates(r)&(gateSuppression|gateLimit), r, now)...)
 	}
 	return lines
 }
@@ -108,6 +108,9 @@ func (w *window) untilOpen(r rule) time.Duration {
 		wait := max(w.cooldownLeft(r), w.suppressionLeft(r), 0)
 		if r == scaleDown {
 			return max(wait, w.holdLeft())
+		}
+		if w.closedGates(r)&gateLimit != 0 {
+			return max(wait, w.limitLeft())
 		}
 		return wait
 	}

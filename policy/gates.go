@@ -16,6 +16,7 @@ const (
 	gateStreak gates = 1 << iota
 	gateCooldown
 	gateHold
+	gateLimit
 	gateSuppression
 	gateMax
 	gateMemory
@@ -25,7 +26,7 @@ const (
 	// blockingGates earn a blocked entry. The rest are ordinary waiting or rest.
 	blockingGates = gateSuppression | gateMax | gateMemory
 	// timedGates open by themselves if load stays as it is.
-	timedGates = gateStreak | gateCooldown | gateHold | gateSuppression
+	timedGates = gateStreak | gateCooldown | gateHold | gateLimit | gateSuppression
 )
 
 func (g gates) first() gates { return g & -g }
@@ -47,6 +48,7 @@ func (w *window) closedGates(r rule) gates {
 		return closed | gateHold.when(w.holdLeft() > 0) | gateMin.when(w.s.Target <= w.cfg.floor())
 	}
 	return closed |
+		gateLimit.when(w.limitLeft() > 0 && w.s.Target >= w.st.Hold.Growth.Limit) |
 		gateMax.when(w.s.Target >= w.cfg.Max) |
 		gateMemory.when(!w.memoryHasRoom()) |
 		gateReady.when(w.s.Ready < w.s.Target && !w.holds())
@@ -103,6 +105,8 @@ func (w *window) describeAt(g gates, r rule, now time.Time) string {
 	case gateHold:
 		return fmt.Sprintf("The need has been as high as %d within scaling.hold, %s; the target shrinks once it has stayed well below %d for that long.",
 			w.peakNeed(), duration(w.cfg.Rules.Hold), w.s.Target)
+	case gateLimit:
+		return w.describeLimit(now)
 	case gateSuppression:
 		return fmt.Sprintf("After a rollback, %s is suppressed; that ends %s. %s",
 			r, w.after(w.suppressionLeft(r), now), rollbackHint(r))

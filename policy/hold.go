@@ -24,6 +24,9 @@ type HoldState struct {
 	Advised int `json:"advised,omitzero"`
 	// Before has the figures of the last whole window, for a change that an extra snapshot fires.
 	Before Comparison `json:"before,omitzero"`
+	// ShortOfCPU is when Demand last needed workers that there was no CPU for.
+	ShortOfCPU time.Time   `json:"short_of_cpu,omitzero"`
+	Growth     GrowthState `json:"growth,omitzero"`
 }
 
 func (w *window) holds() bool { return w.cfg.Rules.Hold > 0 }
@@ -46,7 +49,7 @@ func (w *window) noteNeed(by int) int {
 	clear(h.Needs[:passed])
 	if h.Target != w.old {
 		// Set by hand, or by a deploy or a wake: that counts as the only need so far.
-		h.Needs, h.Advised = [holdParts + 1]int{w.old}, 0
+		h.Needs, h.Advised, h.Growth = [holdParts + 1]int{w.old}, 0, GrowthState{}
 	}
 	h.At, h.Target = at, w.old
 	h.Needs[0] = max(h.Needs[0], w.s.Target+min(by, w.cfg.Max+1-w.s.Target))
@@ -57,6 +60,28 @@ func (w *window) noteNeed(by int) int {
 		return need - w.s.Target
 	}
 	return 0
+}
+
+// dropWaitingStarts gives up the workers that have yet to begin their boot, once the need has been
+// well below the target for a part of the hold. The whole hold is for workers whose boot is paid for.
+func (w *window) dropWaitingStarts() bool {
+	need := max(slices.Max(w.st.Hold.Needs[:2]), w.cfg.floor())
+	ownGrowth := w.cfg.Mode == Auto && w.s.Time.Sub(w.st.Up.FiredAt) < w.cfg.Rules.Hold
+	if w.s.WaitingStarts <= 0 || w.s.Ready <= 0 || !ownGrowth || !w.wellBelowTarget(need) || w.closedGates(scaleDown)&^gateHold != 0 {
+		return false
+	}
+	target := max(need, w.s.Target-w.s.WaitingStarts)
+	w.shrinkNow(target, fmt.Sprintf("The need has fallen to %d, so %s that still waited for a core to boot on can be dropped.",
+		need, count(w.s.Target-target, "start")))
+	return true
+}
+
+// shrinkNow does not wait for the hold, and forgets the higher needs in it.
+func (w *window) shrinkNow(target int, reason string) {
+	for i, need := range w.st.Hold.Needs {
+		w.st.Hold.Needs[i] = min(need, target)
+	}
+	w.fire(scaleDown, target, reason)
 }
 
 // wellBelowTarget keeps the luck of arrivals from moving the target down and up again.

@@ -28,6 +28,8 @@ type Input struct {
 	// its target; for a pool, its ceiling.
 	Current, Min, Max int
 	TargetConcurrency int
+	// MaxConcurrency is 0 where a worker takes any number of requests.
+	MaxConcurrency int
 	// WantReason is set when the wish's reason will be shown. Most windows
 	// record nothing, so a policy may skip building the sentence without it.
 	WantReason bool

@@ -33,6 +33,19 @@ type Snapshot struct {
 
 	Ready  int `json:"ready"`
 	Target int `json:"target"`
+	// WaitingStarts of the target's workers wait for their turn to boot.
+	WaitingStarts int `json:"waiting_starts,omitempty"`
+
+	// These three are in cores, and nil when unknown. CPUUsed is what the ready workers
+	// use, without boots, and CPUWaiting how many of them wait for a core, on average.
+	// CPUAvailable is what the host, the tenant's quota and the neighbours let the app have.
+	CPUUsed      *float64 `json:"cpu_used,omitempty"`
+	CPUWaiting   *float64 `json:"cpu_waiting,omitempty"`
+	CPUAvailable *float64 `json:"cpu_available,omitempty"`
+	// RequestCPUMs and RequestWaitMs are the parts of ServiceMs that a request
+	// spends on a core, and waiting for one. They are nil when unknown.
+	RequestCPUMs  *float64 `json:"request_cpu_ms,omitempty"`
+	RequestWaitMs *float64 `json:"request_wait_ms,omitempty"`
 
 	// MemoryPressure is the tenant's memory.current over memory.max, and
 	// MemoryWorkingSet the same without inactive file cache. Both are nil
@@ -55,6 +68,8 @@ type Snapshot struct {
 	Rate  float64 `json:"rate,omitempty"`
 	// UsualRate is Rate, averaged over the last several seconds.
 	UsualRate float64 `json:"usual_rate,omitempty"`
+	// Served counts the requests that workers have finished since the last extra snapshot.
+	Served *int `json:"served,omitempty"`
 
 	// Pool is nil for an app.
 	*Pool

@@ -84,6 +84,8 @@ func (s Slot) begin(b *builder, noun string) {
 }
 
 func (s Slot) finish(b *builder) (File, error) {
+	// The default weight, but naming it enables the cpu controller, so that a boot's can be lowered.
+	b.set("CPUWeight", 100)
 	b.set("SyslogIdentifier", s.Tenant+"/"+s.App)
 	// A prefork server stops its own children, and replaces one that is killed.
 	b.set("KillMode", "mixed")

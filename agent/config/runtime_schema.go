@@ -88,6 +88,7 @@ func fitWorkers(s scope, v *visit) {
 			workers.MaxConcurrency = capacity
 		}
 	}
+	workers.Scaling.MaxConcurrency = workers.MaxConcurrency
 	if runtime.OneServer() && workers.Standby > 0 {
 		// Its master would take the frozen time for hung workers, and kill them as they thaw.
 		s.faults.add(v.get("standby").place, "%s.standby: this runtime is one server with workers of its own; remove standby, or for Python set runtime.process_pool: true", v.path)

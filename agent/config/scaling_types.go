@@ -51,6 +51,9 @@ func (t *tracking) build(scope, *visit) policy.Policy { return t.TargetTracking 
 var demandType = scalingType("demand", func() *demand { return &demand{policy.DefaultDemand()} }, streaklessSettings,
 	value("target", targetLoad, "", "The load to aim at.",
 		func(s scope) *float64 { return &draft[*demand](s).Target }),
+	value("size_by", choice(option[bool]{"requests", false}, option[bool]{"cpu", true}), "requests",
+		"What the app is sized by: its requests or, for an event loop, its CPU use.",
+		func(s scope) *bool { return &draft[*demand](s).ByCPU }),
 	ruleSetting("hold", duration("100ms", "1d"), "How long a need for workers is held before the target shrinks.",
 		func(r *policy.Rules) *time.Duration { return &r.Hold }),
 )

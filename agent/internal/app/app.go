@@ -70,6 +70,7 @@ type App struct {
 	front     front
 	window    window
 	extras    extras
+	cpu       cpu
 	idle      idleness
 	balanced  balanced
 	standbys  standbys
@@ -108,6 +109,7 @@ func (a *App) Close() (frozen []string) {
 	a.cancel()
 	a.alarm.Stop()
 	a.closeControl()
+	a.host.Boots.Forget(a.owner())
 	if a.running {
 		a.host.Store.Put(a.record(), a.intent) // with what extra snapshots have added to the hold
 	}
@@ -142,11 +144,15 @@ func (a *App) reconcile(now time.Time) {
 	a.alarm.Clear(now)
 	a.reconcileWindow(now)
 	a.reconcileSleep(now)
+	a.cpu.refused = false
 	for _, s := range slices.Clone(a.slots) {
 		a.advance(s, now)
 	}
 	a.cutOver()
 	a.reconcileSlots(now)
+	if !a.cpu.refused {
+		a.host.Boots.Withdraw(a.owner())
+	}
 	a.reconcileFront(now)
 	a.publish()
 	a.freezeWanted()

@@ -47,6 +47,9 @@ func (a *App) sample(delta *wire.Counters, r *wire.Report, now time.Time) {
 		e.taken = now
 		return
 	}
+	if wanted {
+		a.readCPUIfDue(now)
+	}
 	e.sampler.Add(delta, r.InFlight, r.Queued)
 	// One that came between a window's end and its snapshot would make time run backwards.
 	if !e.following || !wanted || !w.closing.IsZero() || !now.Before(w.end) {

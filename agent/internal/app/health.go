@@ -60,6 +60,7 @@ func (a *App) observedSlot(s *slot, state units.State, now time.Time) {
 	s.process = state
 	if state.ControlGroup != "" {
 		a.tenant.Locate(host.CgroupDir(state))
+		a.host.Boots.Locate(s.unit, host.CgroupDir(state))
 	}
 	replaced := was.PID != 0 && state.PID != 0 && state.PID != was.PID
 	switch {
@@ -88,7 +89,7 @@ func (a *App) observedSlot(s *slot, state units.State, now time.Time) {
 // fail stops a slot, to start it again after a back-off. systemd would restart
 // it too, which is what serves while no agent runs, but before version 254 it cannot back off.
 func (a *App) fail(s *slot, now time.Time, cause string) {
-	a.tenant.Booted(s.unit)
+	a.booted(s)
 	neverReady := s.phase == starting && !s.admitted
 	if neverReady && s.process.Restarts == 0 && !s.process.Running() && s.process.Active != "" {
 		cause += " before it was ready"
@@ -160,11 +161,12 @@ func (a *App) advanceStarting(s *slot, report wire.SlotReport, now time.Time) {
 	default:
 		s.enter(ready, now)
 		s.detail = ""
+		s.meter.Read(a.host.Machine, host.CgroupDir(s.process))
 		if s.spare {
 			s.failures = 0 // it will not stay ready long enough to clear them
 			a.standbys.bootBytes = workingSet(s)
 		}
-		a.tenant.Booted(s.unit)
+		a.booted(s)
 		return
 	}
 	// Without a proxy nobody probes, and that is no fault of the worker's.
@@ -184,7 +186,7 @@ func (a *App) advanceFailed(s *slot, now time.Time) {
 	case !s.down:
 		s.lingering = false
 		a.stop(s, now, func() { s.down = true })
-	case !s.outgoing && a.due(now, s.retryAt):
+	case !s.outgoing && a.due(now, s.retryAt) && a.mayBoot(s):
 		a.launch(s, rev, now)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/wire"
@@ -51,8 +52,9 @@ type slot struct {
 	// lingering is set on a failed slot whose process still runs and may hold requests.
 	lingering bool
 	// left is when the slot began to go. Its drain and its stop share one stop_timeout from then.
-	left time.Time
-	wear wear
+	left  time.Time
+	wear  wear
+	meter capacity.Meter
 
 	launched time.Time
 	process  units.State
@@ -165,7 +167,7 @@ func (a *App) assignEndpoint(s *slot, rev *runtimes.Revision) (err error) {
 
 // drain takes a slot out of the rotation. It is stopped once the proxy confirms that it is empty.
 func (a *App) drain(s *slot, now time.Time) {
-	a.tenant.Booted(s.unit)
+	a.booted(s)
 	if s.spare = false; s.phase == draining {
 		return
 	}

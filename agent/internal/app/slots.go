@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/runtimes"
-	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -49,7 +49,9 @@ func (a *App) reconcileSlots(now time.Time) {
 	}
 	if a.overBudget != "" && overBudget == "" {
 		a.audit("memory_budget", policy.Blocked, "", "A slot waits to start: "+a.overBudget+".")
-		a.dropStandbys(now)
+		if a.tenant.Refusing() {
+			a.dropStandbys(now)
+		}
 	}
 	a.reconcileSpares(now)
 	a.thawWanted(now)
@@ -134,6 +136,10 @@ func (a *App) grow(rev *runtimes.Revision, have int, now time.Time) bool {
 	if s == nil || !replaces && !a.admit(s, have, now) {
 		return false
 	}
+	if !a.mayBoot(s) {
+		a.tenant.Booted(s.unit)
+		return false
+	}
 	if replaces {
 		s.wear.respite = predecessor.wear.respite
 	}
@@ -156,17 +162,18 @@ func (a *App) freeSlot(revision string, highest int) *slot {
 	return nil
 }
 
-// admit holds growth to the tenant's memory budget. The minimum and a deploy
+// admit holds growth to the tenant's and the host's memory budgets. The minimum and a deploy
 // are not growth: refusing them would leave an app down, or beyond mending.
 func (a *App) admit(s *slot, have int, now time.Time) bool {
 	if have < a.floor() || s.revision != a.intent.Serving[0].ID {
 		return true
 	}
-	bytes := a.workerBytes()
+	bytes, use := a.workerBytes(), capacity.ToGrow
 	if s.spare {
+		use = capacity.ToThaw
 		bytes -= min(workingSet(s), bytes) // the budget has that part already
 	}
-	if err := a.tenant.Admit(s.unit, bytes); err != nil {
+	if err := a.tenant.Admit(s.unit, bytes, use); err != nil {
 		a.overBudget = err.Error()
 		a.due(now, now.Add(budgetRecheck))
 		return false
@@ -191,8 +198,8 @@ func workingSet(s *slot) uint64 {
 	if s.process.ControlGroup == "" {
 		return 0
 	}
-	m, _ := cgroupfs.ReadMemory(host.CgroupDir(s.process))
-	return m.WorkingSetBytes()
+	bytes, _ := memoryBytes(host.CgroupDir(s.process))
+	return bytes
 }
 
 // addSlot keeps the slots in order of number.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/policy"
 )
@@ -62,7 +63,7 @@ func (a *App) dismiss(s *slot, now time.Time) {
 	s.spare = true
 	if s.phase == thawing {
 		s.enter(standby, now)
-		a.tenant.Booted(s.unit)
+		a.booted(s)
 	}
 }
 
@@ -74,7 +75,7 @@ func (a *App) enlist(s *slot, now time.Time) {
 		s.enter(thawing, now)
 	case draining, ready:
 		s.enter(ready, now)
-		a.tenant.Booted(s.unit)
+		a.booted(s)
 	default:
 	}
 }
@@ -114,11 +115,14 @@ func (a *App) reconcileSpares(now time.Time) {
 		if s == nil {
 			return
 		}
-		if err := a.tenant.AdmitStandby(s.unit, bytes); err != nil {
+		if err := a.tenant.Admit(s.unit, bytes, capacity.ToStandBy); err != nil {
 			a.standbys.short, a.standbys.retryAt = err.Error(), now.Add(a.optimizer.Interval)
 			return
 		}
-		s.spare, a.standbys.short = true, ""
+		if s.spare, a.standbys.short = true, ""; !a.mayBoot(s) {
+			a.tenant.Booted(s.unit)
+			return
+		}
 		a.addSlot(s)
 		a.launch(s, rev, now)
 	}
@@ -158,7 +162,7 @@ func (a *App) thawWanted(now time.Time) {
 			a.runFreezer(s, "thawed", a.host.Manager.Thaw, func() { s.frozen = false })
 		default:
 			s.enter(ready, now)
-			a.tenant.Booted(s.unit)
+			a.booted(s)
 		}
 	}
 }

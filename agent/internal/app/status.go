@@ -115,7 +115,7 @@ func (a *App) why() []string {
 	if a.overBudget != "" {
 		why = append(why, "A slot waits to start: "+a.overBudget+".")
 	}
-	why = slices.Concat(why, a.explainRetry(), a.explainStandbys(), a.explainSleep())
+	why = slices.Concat(why, a.explainBoots(), a.explainRetry(), a.explainStandbys(), a.explainSleep())
 	if a.asleep() {
 		return why
 	}

@@ -40,7 +40,12 @@ func (a *App) reconcileWindow(now time.Time) {
 	w, interval := &a.window, a.optimizer.Interval
 	if a.halted() {
 		w.end, w.last, w.latest, w.expected, w.open = time.Time{}, nil, nil, false, wire.Counters{}
+		a.cpu = cpu{}
+		a.host.Cores.Report(a.owner(), 0)
 		return
+	}
+	if a.cpu.readAt.IsZero() {
+		a.readCPU(now)
 	}
 	if !a.alarm.WindowEnded(now, &w.end, interval) {
 		return
@@ -105,8 +110,11 @@ func (a *App) reported(r wire.Report, now time.Time) {
 
 func (a *App) closeWindow(end time.Time) {
 	w := &a.window
-	w.last = a.decide(end, telemetry.Snapshot(w.open))
-	w.open = wire.Counters{}
+	s := telemetry.Snapshot(w.open)
+	a.readCPU(time.Now())
+	a.cpu.window.Fill(&s, w.open.Served)
+	w.last = a.decide(end, s)
+	w.open, a.cpu.window = wire.Counters{}, telemetry.CPU{}
 	a.findOOMKills()
 }
 
@@ -116,6 +124,7 @@ func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 	s.Ready, s.Target = a.ready(), a.workers(a.intent.Target)
 	s.Paused = a.intent.Paused || !a.optimizer.Enabled
 	a.tenant.Measure(&s)
+	a.measureCores(&s)
 	a.weighStandbys(&s)
 	if s.Extra || !a.extras.sampler.Busy() || !a.takesExtras() {
 		a.window.latest = &s

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/scalws/scalws/agent/internal/audit"
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/units"
@@ -30,6 +31,10 @@ type Host struct {
 	Recorder *recording.Recorder
 	History  History
 	Ports    Ports
+	Machine  capacity.Machine
+	Cores    *capacity.Cores
+	Boots    *capacity.Boots
+	Memory   *capacity.Memory
 	// Drained fails every app's health checks. DrainMu orders its changes with their records.
 	Drained atomic.Bool
 	DrainMu sync.Mutex

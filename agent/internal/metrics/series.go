@@ -55,6 +55,9 @@ func (s subject) usage(u *Usage) {
 		s.add("in_flight_requests", "Requests in flight, queued ones included, averaged over the last window.", w.InFlight)
 		s.add("queued_requests", "Requests that wait for a worker, averaged over the last window.", w.Queued)
 		s.add("streams", "Open WebSockets and event streams, averaged over the last window.", w.Streams)
+		addKnown(s, "cpu_used_cores", "Cores that the ready workers use, without boots, averaged over the last window.", w.CPUUsed)
+		addKnown(s, "cpu_waiting_cores", "Threads of the ready workers that wait for a core, averaged over the last window.", w.CPUWaiting)
+		addKnown(s, "cpu_available_cores", "Cores that the host, the tenant's quota and the neighbours let the app have.", w.CPUAvailable)
 		addKnown(s, "memory_working_set_ratio", "The tenant's memory without inactive file cache, over its limit, in the app's last window.", w.MemoryWorkingSet)
 	}
 }

@@ -35,8 +35,16 @@ type Sampler struct {
 	open stretch
 	// dry is for how long requests have been in service with none finished.
 	dry      time.Duration
-	services []time.Duration
+	services []service
+
+	// cpu holds the readings that reach into the last policy.RateSpan, oldest first.
+	cpu []CPU
+	// served counts the requests that have ended since the last snapshot.
+	served int
 }
+
+// A service is what one request took: in all, without waiting for a core, and on a core.
+type service struct{ whole, own, ran time.Duration }
 
 // arrivals came evenly between two times, or all at once if those are equal.
 type arrivals struct {
@@ -48,6 +56,26 @@ type arrivals struct {
 type stretch struct {
 	length, occupied time.Duration
 	served           uint64
+	ran, waited      time.Duration
+}
+
+// AddCPU takes what the workers have done since the last call. It goes before the Add for the same time.
+func (s *Sampler) AddCPU(c CPU) {
+	if s.Busy() {
+		s.open.ran, s.open.waited = s.open.ran+c.Ran, s.open.waited+c.Waited
+	}
+	s.cpu = append(s.cpu, c)
+	_, oldest := s.recentCPU()
+	s.cpu = slices.Delete(s.cpu, 0, oldest)
+}
+
+// recentCPU also returns the index of the oldest reading that it took.
+func (s *Sampler) recentCPU() (recent CPU, oldest int) {
+	for oldest = len(s.cpu); oldest > 0 && recent.Span < policy.RateSpan; {
+		oldest--
+		recent.Add(s.cpu[oldest].last(policy.RateSpan - recent.Span))
+	}
+	return recent, oldest
 }
 
 // Add takes what was counted since the last call, and the gauges now.
@@ -68,9 +96,10 @@ func (s *Sampler) Add(c *wire.Counters, inFlight, queued int) {
 	if s.dry += min(occupied, c.Uptime); c.Served > 0 || inFlight <= queued {
 		s.dry = 0
 	}
-	s.open = stretch{s.open.length + c.Uptime, s.open.occupied + occupied, s.open.served + c.Served}
+	s.open.length, s.open.occupied, s.open.served = s.open.length+c.Uptime, s.open.occupied+occupied, s.open.served+c.Served
+	s.served += int(c.Served)
 	if s.open.length >= stretchTime && (s.open.served >= stretchRequests || s.open.occupied >= stretchTime) {
-		s.services = append(slices.Delete(s.services, 0, len(s.services)/stretches), s.openService())
+		s.services = append(slices.Delete(s.services, 0, len(s.services)/stretches), s.openService(s.open.served))
 		s.open = stretch{}
 	}
 }
@@ -78,8 +107,21 @@ func (s *Sampler) Add(c *wire.Counters, inFlight, queued int) {
 // Resume follows a time in which nothing was counted. There may be traffic, so it makes the Sampler busy.
 func (s *Sampler) Resume() { s.arrivals = append(s.arrivals[:0], arrivals{s.now, s.now, 0}) }
 
-func (s *Sampler) openService() time.Duration {
-	return max(s.open.occupied/time.Duration(max(s.open.served, 1)), s.dry)
+// openService shares the open stretch among so many requests.
+func (s *Sampler) openService(requests uint64) service {
+	n := time.Duration(max(requests, 1))
+	whole := max(s.open.occupied/n, s.dry)
+	return service{whole: whole, own: max(whole-s.open.waited/n, 0), ran: s.open.ran / n}
+}
+
+func (s *Sampler) median(part func(service) time.Duration) time.Duration {
+	var buffer [stretches]time.Duration
+	sorted := buffer[:0]
+	for _, each := range s.services {
+		sorted = append(sorted, part(each))
+	}
+	slices.Sort(sorted)
+	return sorted[(len(sorted)-1)/2]
 }
 
 // Busy reports whether there is traffic.
@@ -96,20 +138,24 @@ func (s *Sampler) Gap(mayShrink bool) time.Duration {
 	return 0
 }
 
-// Snapshot is the present moment. The caller adds the same as to a window's.
+// Snapshot is the present moment, and starts the count of served requests afresh. The caller adds the same as to a window's.
 func (s *Sampler) Snapshot() policy.Snapshot {
 	// Until a stretch has closed, the requests in service would weigh too much on the few that are done.
-	service := max(s.open.occupied/time.Duration(max(s.open.served+uint64(max(s.inFlight-s.queued, 0)), 1)), s.dry)
+	usual := s.openService(s.open.served + uint64(max(s.inFlight-s.queued, 0)))
 	if len(s.services) > 0 {
-		var buffer [stretches]time.Duration
-		sorted := append(buffer[:0], s.services...)
-		slices.Sort(sorted)
-		service = sorted[(len(sorted)-1)/2]
+		usual.whole = s.median(func(each service) time.Duration { return each.whole })
+		usual.own = s.median(func(each service) time.Duration { return each.own })
+		usual.ran = s.median(func(each service) time.Duration { return each.ran })
 	}
-	return policy.Snapshot{
-		Extra: true, Rate: math.Round(s.rate()*100) / 100, ServiceMs: float64(service.Microseconds()) / 1000,
-		UsualRate: math.Round(s.usual*100) / 100, InFlight: float64(s.inFlight), Queued: float64(s.queued),
+	snapshot := policy.Snapshot{
+		Extra: true, Rate: math.Round(s.rate()*100) / 100, ServiceMs: milliseconds(usual.whole),
+		UsualRate: math.Round(s.usual*100) / 100, InFlight: float64(s.inFlight), Queued: float64(s.queued), Served: new(s.served),
 	}
+	s.served = 0
+	cpu, _ := s.recentCPU()
+	cpu.fillCores(&snapshot)
+	cpu.fillRequest(&snapshot, usual.ran, usual.whole-usual.own)
+	return snapshot
 }
 
 // rate is over policy.RateSpan, unless arrivals have just jumped by more than luck explains.

@@ -9,14 +9,14 @@ import (
 )
 
 // Snapshot turns a window's counters into averages. The caller adds what the
-// proxy cannot know: the time, the app, its workers and its memory.
+// proxy cannot know: the time, the app, its workers, their CPU and their memory.
 func Snapshot(c wire.Counters) policy.Snapshot {
 	ratio := func(part, whole uint64) float64 { return float64(part) / float64(max(whole, 1)) }
-	milliseconds := func(q float64) float64 { return float64(c.Latency.Quantile(q)) / float64(time.Millisecond) }
+	quantile := func(q float64) float64 { return float64(c.Latency.Quantile(q)) / float64(time.Millisecond) }
 	span := uint64(c.Uptime.Microseconds())
 	s := policy.Snapshot{
 		Requests: int(c.Requests), Rejected: int(c.Rejected), ErrorRatio: min(ratio(c.Errors, c.Answers), 1),
-		P50Ms: milliseconds(0.5), P95Ms: milliseconds(0.95), P99Ms: milliseconds(0.99),
+		P50Ms: quantile(0.5), P95Ms: quantile(0.95), P99Ms: quantile(0.99),
 		InFlight: ratio(c.InFlightMicros, span), Queued: ratio(c.QueuedMicros, span), Streams: ratio(c.StreamMicros, span),
 		ServiceMs: ratio(c.ServiceMicros, c.Served) / 1000,
 	}

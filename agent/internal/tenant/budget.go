@@ -4,28 +4,51 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/policy"
 )
 
 const mebibyte = 1 << 20
 
-// Admit decides whether one more worker of about this size may start, and if so
-// counts it against the budget until Booted. Sibling apps that each saw room in
-// their own snapshots meet here, one start at a time.
-func (t *Tenant) Admit(unit string, bytes uint64) error {
-	err := t.admit(unit, bytes, policy.GrowthMemoryLimit, 1)
-	if err != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.refusedAt = time.Now()
+// standbyShare is well below where standbys are stopped, so that they do not come and go.
+const standbyShare = 0.75
+
+// Admit decides whether one more worker of about this size may start, and if so counts
+// it against the tenant's and the host's budgets until Booted. Sibling apps that each
+// saw room in their own snapshots meet here, one start at a time.
+func (t *Tenant) Admit(unit string, bytes uint64, use capacity.Use) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// These are the shares of the limit that may be in use before and after.
+	before, after := policy.GrowthMemoryLimit, 1.0
+	if use == capacity.ToStandBy {
+		before, after = standbyShare, standbyShare
 	}
-	return err
+	if m, err := t.memory(); err == nil && m.Limited {
+		// File cache gives way to a new worker, so it is no part of the budget.
+		used := m.WorkingSetBytes()
+		for _, promised := range t.booting {
+			used += promised
+		}
+		if float64(used) >= before*float64(m.MaxBytes) || float64(used+bytes) > after*float64(m.MaxBytes) {
+			if use != capacity.ToStandBy {
+				t.refusedAt = time.Now()
+			}
+			return fmt.Errorf("tenant %s has %d MiB of its %d MiB in use or promised to booting workers, and another needs about %d MiB; raise limits.memory",
+				t.name, used/mebibyte, m.MaxBytes/mebibyte, bytes/mebibyte)
+		}
+	}
+	if err := t.hostMemory.Admit(unit, bytes, use); err != nil {
+		return err
+	}
+	t.booting[unit] = bytes
+	return nil
 }
 
 // refusalLasts is longer than an app waits before it asks again.
 const refusalLasts = 2 * time.Second
 
-// Refusing reports whether a worker of any of the tenant's apps waits for memory.
+// Refusing reports whether a worker of any of the tenant's apps waits for room within its limit.
 func (t *Tenant) Refusing() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -40,36 +63,10 @@ func (t *Tenant) MemoryLimited() bool {
 	return t.limits.MemoryBytes > 0 && !unenforced(err) || m.Limited
 }
 
-// standbyShare is well below where standbys are stopped, so that they do not come and go.
-const standbyShare = 0.75
-
-// AdmitStandby is Admit for a worker that nobody needs yet.
-func (t *Tenant) AdmitStandby(unit string, bytes uint64) error {
-	return t.admit(unit, bytes, standbyShare, standbyShare)
-}
-
-// admit takes the shares of the limit that may be in use before and after.
-func (t *Tenant) admit(unit string, bytes uint64, before, after float64) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if m, err := t.memory(); err == nil && m.Limited {
-		// File cache gives way to a new worker, so it is no part of the budget.
-		used := m.WorkingSetBytes()
-		for _, promised := range t.booting {
-			used += promised
-		}
-		if float64(used) >= before*float64(m.MaxBytes) || float64(used+bytes) > after*float64(m.MaxBytes) {
-			return fmt.Errorf("tenant %s has %d MiB of its %d MiB in use or promised to booting workers, and another needs about %d MiB; raise limits.memory",
-				t.name, used/mebibyte, m.MaxBytes/mebibyte, bytes/mebibyte)
-		}
-	}
-	t.booting[unit] = bytes
-	return nil
-}
-
 // Booted ends a promise: the worker now shows in the slice's own figures, or is gone.
 func (t *Tenant) Booted(unit string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.booting, unit)
+	t.hostMemory.Booted(unit)
 }

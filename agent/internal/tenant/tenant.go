@@ -10,6 +10,7 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -17,7 +18,9 @@ import (
 
 // A Tenant is shared by its apps, and is safe for concurrent use.
 type Tenant struct {
-	name string
+	name       string
+	cores      *capacity.Cores
+	hostMemory *capacity.Memory
 
 	mu      sync.Mutex
 	limits  config.Limits
@@ -30,7 +33,9 @@ type Tenant struct {
 }
 
 // New returns a tenant with no limits.
-func New(name string) *Tenant { return &Tenant{name: name, booting: map[string]uint64{}} }
+func New(name string, cores *capacity.Cores, hostMemory *capacity.Memory) *Tenant {
+	return &Tenant{name: name, cores: cores, hostMemory: hostMemory, booting: map[string]uint64{}}
+}
 
 // SliceFile renders a tenant's slice.
 func SliceFile(t *config.Tenant) (units.File, error) {
@@ -51,6 +56,7 @@ func (t *Tenant) Locate(slotCgroup string) {
 	defer t.mu.Unlock()
 	if dir := filepath.Dir(slotCgroup); dir != t.cgroup {
 		t.cgroup, t.recent = dir, reading{}
+		t.cores.Locate(t.name, dir)
 		m, _ := t.memory()
 		t.claimedKills = m.OOMKills
 	}

@@ -49,9 +49,13 @@ func (p *Project) Entry(c Choices) (string, error) {
 	write(4, line{"listen", scalar(cmp.Or(c.Listen, freeAddress(existing))), "point nginx or Caddy here"}, line{key: "runtime"})
 	write(5, p.runtime...)
 	if p.scales {
+		scaling := line{"scaling", "{type: demand}", "meets a burst at once; the default takes minutes"}
+		if p.eventLoop {
+			scaling = line{"scaling", "{type: demand, size_by: cpu}", "an event loop needs another worker only when it is busy computing"}
+		}
 		write(4, line{key: "workers"})
 		write(5, line{"min", "1", ""}, line{"max", "4", ""}, line{"autoscale", "auto", "recommend only records what it would do"},
-			line{"scaling", "{type: demand}", "meets a burst at once; the default takes minutes"},
+			scaling,
 			line{"on_reload", "keep", "a deploy under load keeps today's workers"})
 		write(5, p.workers...)
 	}

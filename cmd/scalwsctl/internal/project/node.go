@@ -51,7 +51,7 @@ func (p *Project) node() error {
 	if source := p.read(script); !listensOnPort.Match(source) || needsNumber.Match(source) {
 		p.set("socket", "tcp", "PORT is a number; bind process.env.HOST, which is loopback")
 	}
-	p.nodeEnv()
+	p.finishNode()
 	if m.Dependencies["socket.io"] != nil {
 		p.workers = append(p.workers, line{"affinity", "client-ip", "socket.io's polls must reach one worker"})
 	}
@@ -67,10 +67,12 @@ func (p *Project) next() {
 		p.set("command", list("node", "node_modules/next/dist/bin/next", "start", "-H", "127.0.0.1"), "run next build first")
 	}
 	p.set("socket", "tcp", "Next.js needs a number in PORT")
-	p.nodeEnv()
+	p.finishNode()
 }
 
-func (p *Project) nodeEnv() {
+// finishNode sets what all Node.js apps share.
+func (p *Project) finishNode() {
+	p.eventLoop = true
 	p.set("env", "{NODE_ENV: production}", "")
 	p.useEnvFile()
 }

@@ -19,6 +19,8 @@ type Project struct {
 	workers   []line
 	// scales is false where the server sizes its own pool.
 	scales bool
+	// eventLoop is set where one thread serves any number of requests.
+	eventLoop bool
 }
 
 // A line is one setting, with its value as YAML, and why it is there.

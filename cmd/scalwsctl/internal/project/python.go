@@ -45,7 +45,7 @@ func (p *Project) pythonApp(kind, app, api string) {
 	p.set("app", scalar(app), "")
 	server := "gunicorn"
 	if api == "asgi" {
-		server = "uvicorn"
+		server, p.eventLoop = "uvicorn", true
 	}
 	p.set("interface", api, "runs on "+server)
 	if venvs := p.glob("*/pyvenv.cfg"); len(venvs) > 0 {

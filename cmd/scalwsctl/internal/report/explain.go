@@ -20,6 +20,7 @@ type Explanation struct {
 	LastDecision *admin.Entry `json:"last_decision"`
 
 	scaling string
+	cpu     []string
 	style   style
 }
 
@@ -37,7 +38,7 @@ func Explain(s admin.Status, name string) (Explanation, error) {
 		if app.Revision == "" {
 			e.scaling = ""
 		}
-		e.Warnings = append(e.Warnings, app.Warnings...)
+		e.cpu, e.Warnings = cpu(app.Window), append(e.Warnings, app.Warnings...)
 		for _, slot := range app.Slots {
 			if slot.State != admin.SlotReady && slot.State != admin.SlotStandby {
 				e.UnreadySlots = append(e.UnreadySlots, slot)
@@ -65,6 +66,9 @@ func (p *Printer) Explanation(e Explanation, columns int, now time.Time) {
 	p.wrapped(e.style, "", "", e.Headline, columns)
 	if e.scaling != "" {
 		p.wrapped(unstyled, "", "", "Scaling: "+e.scaling+".", columns)
+	}
+	for _, line := range e.cpu {
+		p.wrapped(unstyled, "", "", "CPU in the last window: "+line+".", columns)
 	}
 	p.line()
 	for _, sentence := range e.Why {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/policy"
 )
 
 // Only narrows s to the named app or pool, and its tenant.
@@ -60,6 +61,7 @@ func (p *Printer) app(app admin.App, tenant admin.Tenant, now time.Time) {
 	p.field("Scaling", unstyled, scaling(app.Mode, app.Policy, app.Paused))
 	p.field("Workers", unstyled, workers(app))
 	p.field("Load", unstyled, load(app)...)
+	p.field("CPU", unstyled, cpu(app.Window)...)
 	p.field("Memory", unstyled, memory(app, tenant))
 	p.reasons(app.Why, app.LastDecision, now)
 	p.slots(app.Slots, tenant.Slice, now)
@@ -186,6 +188,24 @@ func load(app admin.App) []string {
 		traffic += fmt.Sprintf(", p95 %s ms, %s errors", figure(w.P95Ms), percent(w.ErrorRatio))
 	}
 	return []string{flight, traffic}
+}
+
+// cpu gives no line where the use is unknown.
+func cpu(w *policy.Snapshot) []string {
+	if w == nil || w.CPUUsed == nil {
+		return nil
+	}
+	text := fmt.Sprintf("%.2f cores in use", *w.CPUUsed)
+	if w.CPUAvailable != nil {
+		text += fmt.Sprintf(" of %.2f available", *w.CPUAvailable)
+	}
+	if w.RequestCPUMs != nil {
+		text += "; a request computes for " + figure(*w.RequestCPUMs) + " ms"
+	}
+	if w.RequestWaitMs != nil {
+		text += ", and waits " + figure(*w.RequestWaitMs) + " ms for a core"
+	}
+	return []string{text}
 }
 
 func memory(app admin.App, t admin.Tenant) string {
