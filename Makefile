@@ -50,10 +50,11 @@ soak:
 	go test -tags soak -count=1 -timeout=0 -v ./test/soak
 
 # BENCH is a regexp of the measures to run. BENCH_TRACE names a CSV to replay, and
-# BENCH_SKIP, BENCH_SECONDS and BENCH_SCALE cut and scale it.
+# BENCH_SKIP, BENCH_SECONDS and BENCH_SCALE cut and scale it, or else the built-in loads.
+# BENCH_RUNS is how many runs make a median, and BENCH_SERVERS a comma list of servers.
 BENCH ?= .
 bench:
-	$(if $(BENCH_TRACE),BENCH_TRACE='$(abspath $(BENCH_TRACE))') go test -tags bench -count=1 -timeout=0 -parallel $(PARALLEL) -v -run '$(value BENCH)' ./test/bench
+	$(if $(BENCH_TRACE),BENCH_TRACE='$(abspath $(BENCH_TRACE))') go test -tags bench -count=1 -timeout=0 -v -run '$(value BENCH)' ./test/bench
 
 FUZZ_TIME ?= 30s
 fuzz:

@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -12,14 +11,14 @@ import (
 const (
 	chartWidth, chartLeft, chartRight = 860, 190, 60
 	chartTop, rowHeight, rowGap       = 62, 56, 20
-	loadColour, copiesColour          = "#c9ced6", "#9cc3e6"
+	loadColour, memoryColour          = "#c9ced6", "#9cc3e6"
 	lateColour                        = "#c62828"
 )
 
-// burstChart draws the arrivals, and below them a row for each server: its copies
-// in each second, and a mark on the seconds in which a request came that waited too long.
-func burstChart(name string, tr trace, outcomes []outcome) string {
-	arrivals := make([]int, len(outcomes[0].slowest))
+// burstChart draws the arrivals, and below them a row for each server: its memory
+// over time, and a mark on the seconds in which a request came that waited too long.
+func burstChart(name string, tr trace, standings []standing) string {
+	arrivals := make(series, (tr.length+time.Second-1)/time.Second)
 	for _, moment := range tr.schedule(arrivalSeed) {
 		arrivals[moment/time.Second]++
 	}
@@ -30,40 +29,38 @@ func burstChart(name string, tr trace, outcomes []outcome) string {
 	text := func(x float64, y int, attributes, words string) {
 		fmt.Fprintf(&svg, "<text x=\"%.1f\" y=\"%d\" %s>%s</text>\n", x, y, attributes, words)
 	}
-	area := func(row int, title, note, colour string, values []int, most int) {
+	area := func(row int, title, note, colour string, values series, every time.Duration, most float64) {
 		y := floor(row)
 		fmt.Fprintf(&svg, `<path fill="%s" d="M%d %d`, colour, chartLeft, y)
-		for second, n := range values {
-			if second == len(values)-1 || values[second+1] != n {
-				fmt.Fprintf(&svg, "V%.1fH%.1f", float64(y)-float64(n*rowHeight)/float64(most), x(second+1))
+		for i, n := range values {
+			if i == len(values)-1 || values[i+1] != n {
+				fmt.Fprintf(&svg, "V%.1fH%.1f", float64(y)-n*rowHeight/most, x(min((i+1)*int(every/time.Second), len(arrivals))))
 			}
 		}
 		fmt.Fprintf(&svg, "V%dz\"/>\n", y)
 		fmt.Fprintf(&svg, "<path stroke=\"#888\" d=\"M%d %dH%.1f\"/>\n", chartLeft, y, x(len(arrivals)))
 		text(12, y-30, `font-weight="bold"`, title)
 		text(12, y-12, "", note)
-		text(x(len(arrivals))+8, y-rowHeight+9, `fill="#555"`, fmt.Sprint(most))
+		text(x(len(arrivals))+8, y-rowHeight+9, `fill="#555"`, fmt.Sprintf("%.0f", most))
 		text(x(len(arrivals))+8, y, `fill="#555"`, "0")
 	}
 
-	bottom := floor(len(outcomes))
+	bottom := floor(len(standings))
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="12">`+"\n", chartWidth, bottom+40)
 	svg.WriteString("<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n")
 	text(12, 22, `font-size="15" font-weight="bold"`, "The "+name+" load")
-	text(12, 42, "", fmt.Sprintf(`Blue: copies of the app, frozen ones included. <tspan fill="%s">Red: seconds in which a request came that took over %d ms.</tspan>`,
+	text(12, 42, "", fmt.Sprintf(`Blue: the whole server's memory, in MiB. <tspan fill="%s">Red: seconds in which a request came that took over %d ms.</tspan>`,
 		lateColour, lateAfter.Milliseconds()))
-	area(0, "arrivals", "requests a second", loadColour, arrivals, slices.Max(arrivals))
-	most := 1
-	for _, o := range outcomes {
-		most = max(most, o.copies.peak)
+	area(0, "arrivals", "requests a second", loadColour, arrivals, time.Second, arrivals.peak())
+	most := 1.0
+	for _, s := range standings {
+		most = max(most, s.Memory.peak())
 	}
-	for i, o := range outcomes {
-		area(i+1, burstServers[i].name, fmt.Sprintf("%.1f %% late, %.1f copies", o.latePct, o.copies.mean), copiesColour, o.copies.each, most)
+	for i, s := range standings {
+		area(i+1, s.server, fmt.Sprintf("%.1f %% late, %.0f MiB", s.LatePct, s.MeanMiB), memoryColour, s.Memory, memoryEvery, most)
 		var marks strings.Builder
-		for second, wait := range o.slowest {
-			if wait > lateAfter {
-				fmt.Fprintf(&marks, "M%.1f %dH%.1f", x(second), floor(i+1)+4, x(second+1))
-			}
+		for _, second := range s.LateSeconds {
+			fmt.Fprintf(&marks, "M%.1f %dH%.1f", x(second), floor(i+1)+4, x(second+1))
 		}
 		fmt.Fprintf(&svg, "<path stroke=\"%s\" stroke-width=\"6\" d=\"%s\"/>\n", lateColour, &marks)
 	}

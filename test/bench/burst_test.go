@@ -5,67 +5,72 @@ package bench
 import (
 	"os"
 	"path/filepath"
-	"sync"
+	"strings"
 	"testing"
 	"time"
-
-	"github.com/scalws/scalws/test/internal/testbed"
 )
 
-// stagger is how much later each server's load starts than the one before. On a
-// small host, one that boots 15 workers would otherwise slow the boots of the rest.
-const stagger = 4 * time.Second
+var burstServers = []server{scalwsDemand, scalwsStandby, passenger, uwsgiBusyness, uwsgiPrefork, staticPreload}
 
 func TestBurst(t *testing.T) {
-	testbed.Need(t, burstNeeds())
-	second, err := chosenTrace(onOffTrace())
+	measureBursts(t, storefront, 70*time.Second, func(t *testing.T, c comparison) {
+		for _, p := range []server{passenger, uwsgiBusyness} {
+			c.judge(t, "demand's late share and p99 beside "+p.String(), func(of []outcome) {
+				goal(t, of[0].LatePct <= of[1].LatePct, "demand: %.2f %% late (goal: at most %s's %.2f)", of[0].LatePct, p, of[1].LatePct)
+				goal(t, of[0].P99Ms <= of[1].P99Ms, "demand: p99 %.0f ms (goal: at most %s's %.0f)", of[0].P99Ms, p, of[1].P99Ms)
+			}, scalwsDemand, p)
+		}
+	})
+}
+
+func TestSleeper(t *testing.T) {
+	measureBursts(t, sleeper, 90*time.Second, func(t *testing.T, c comparison) {
+		for _, p := range []server{passenger, uwsgiBusyness} {
+			c.judge(t, "demand's late share beside "+p.String(), func(of []outcome) {
+				goal(t, of[0].LatePct < of[1].LatePct, "demand: %.2f %% late (goal: under %s's %.2f)", of[0].LatePct, p, of[1].LatePct)
+			}, scalwsDemand, p)
+		}
+		// This app holds next to no memory, so its workers say more.
+		c.judge(t, "demand's mean workers", func(of []outcome) {
+			goal(t, of[0].MeanWorkers < of[1].MeanWorkers, "demand: %.2f mean workers (goal: under %s's %.2f)", of[0].MeanWorkers, uwsgiBusyness, of[1].MeanWorkers)
+		}, scalwsDemand, uwsgiBusyness)
+		c.judge(t, "the late share with standbys", func(of []outcome) {
+			goal(t, of[0].LatePct < min(0.5, of[1].LatePct), "standby: %.2f %% late (goal: under 0.5, and under %s's %.2f)", of[0].LatePct, uwsgiPrefork, of[1].LatePct)
+		}, scalwsStandby, uwsgiPrefork)
+	})
+}
+
+// measureBursts compares the servers under a step of that length, and under on-off bursts.
+func measureBursts(t *testing.T, w workload, step time.Duration, goals func(*testing.T, comparison)) {
+	measure := strings.ToLower(strings.TrimPrefix(t.Name(), "Test"))
+	run := func(load string, choose func(trace) (trace, error), tr trace) {
+		t.Run(load, func(t *testing.T) {
+			tr, err := choose(tr)
+			if err != nil {
+				t.Fatal(err)
+			}
+			c := compare(t, w, tr, burstServers)
+			c.judge(t, "demand's failures", func(of []outcome) {
+				goal(t, of[0].Failed == 0, "demand: %d failed (goal: none)", of[0].Failed)
+			}, scalwsDemand)
+			goals(t, c)
+			writeChart(t, measure+"-"+load+".svg", burstChart(load, tr, c))
+		})
+	}
+	run("step", builtInTrace, stepTrace(step))
+	run("on-off", chosenTrace, onOffTrace())
+}
+
+func writeChart(t *testing.T, name, svg string) {
+	path, err := filepath.Abs(filepath.Join("../../bin", name))
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o755)
+	}
+	if err == nil {
+		err = os.WriteFile(path, []byte(svg), 0o644)
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	measure := func(name string, tr trace) {
-		// The inner subtest is parallel, and the outer one keeps the loads apart.
-		t.Run(name, func(t *testing.T) {
-			t.Run("all", func(t *testing.T) { testbed.Run(t, func(b *testbed.Bed) { measureBurst(t, b, name, tr) }) })
-		})
-	}
-	measure("step", stepTrace())
-	measure("on-off", second)
-}
-
-func measureBurst(t *testing.T, b *testbed.Bed, name string, tr trace) {
-	loads := startBurstServers(t, b)
-	outcomes := make([]outcome, len(loads))
-	start := time.Now().Add(time.Second)
-	var running sync.WaitGroup
-	for i, l := range loads {
-		l.trace, l.start = tr, start.Add(time.Duration(i)*stagger)
-		running.Go(func() { outcomes[i] = l.drive(t.Context()) })
-	}
-	running.Wait()
-	logHostLoad(t)
-
-	of := map[burstServer]outcome{}
-	for i, c := range burstServers {
-		of[c] = outcomes[i]
-		t.Logf("%-15s %s", c.name, of[c])
-		if of[c].copies.peak == 0 {
-			t.Errorf("no process of %s maps %s, so its copies went uncounted", c.name, loads[i].appFile)
-		}
-	}
-	t.Logf("%s changed its target %d times", scalwsDemand.name, len(b.Entries(scalwsDemand.name+"/sleeper", "applied")))
-	plain, standby := of[scalwsDemand], of[scalwsStandby]
-	goal(t, plain.failed == 0, "demand: %d failed (goal: none)", plain.failed)
-	for _, peer := range []burstServer{passenger, uwsgiBusyness} {
-		goal(t, plain.latePct < of[peer].latePct, "demand: %.2f %% late (goal: under %s's %.2f)", plain.latePct, peer.name, of[peer].latePct)
-	}
-	goal(t, plain.copies.mean < of[uwsgiBusyness].copies.mean, "demand: %.2f mean copies (goal: under %s's %.2f)",
-		plain.copies.mean, uwsgiBusyness.name, of[uwsgiBusyness].copies.mean)
-	goal(t, standby.latePct < min(0.5, of[uwsgiPrefork].latePct), "standby: %.2f %% late (goal: under 0.5, and under %s's %.2f)",
-		standby.latePct, uwsgiPrefork.name, of[uwsgiPrefork].latePct)
-
-	chart, err := filepath.Abs("../../bin/burst-" + name + ".svg")
-	b.Must(err)
-	b.Must(os.MkdirAll(filepath.Dir(chart), 0o755))
-	b.Must(os.WriteFile(chart, []byte(burstChart(name, tr, outcomes)), 0o644))
-	t.Logf("the chart is %s", chart)
+	t.Logf("the chart is %s", path)
 }

@@ -3,8 +3,8 @@
 // Package bench is `make bench`. Each measure is a test that prints its figures
 // beside their goals, and fails if it misses one.
 //
-// A measure calls testbed.Run only in subtests. Those of one measure then run
-// side by side, and measures one after another.
+// A measure calls testbed.Run only in subtests, so that measures run one after
+// another. runAlone keeps the runs of one measure apart too.
 package bench
 
 import (

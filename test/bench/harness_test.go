@@ -40,8 +40,15 @@ func TestHarnessDrivesAnOpenLoop(t *testing.T) {
 	}))
 	defer server.Close()
 	tr := trace{buckets: []bucket{{0, requests}}, width: time.Millisecond, length: time.Millisecond}
-	got := load{trace: tr, address: server.Listener.Addr().String(), start: time.Now().Add(-time.Second)}.drive(t.Context())
-	if got.requests != requests || got.failed != 1 || got.latePct != 100 {
+	got := summarise(drive(t.Context(), server.Listener.Addr().String(), tr, time.Now().Add(-time.Second)))
+	if got.Requests != requests || got.Failed != 1 || got.LatePct != 100 {
 		t.Errorf("got %s; want %d requests, 1 failed, and all late because they were due a second ago", got, requests)
+	}
+}
+
+func TestHarnessTakesMediansButHidesNoFailure(t *testing.T) {
+	got := overall([]outcome{{LatePct: 9, P99Ms: 1, Failed: 2}, {LatePct: 1, P99Ms: 2}, {LatePct: 3, P99Ms: 7}})
+	if got.LatePct != 3 || got.P99Ms != 2 || got.Failed != 2 {
+		t.Errorf("got %s; want 3 %% late, a p99 of 2 ms and 2 failed", got)
 	}
 }

@@ -63,15 +63,18 @@ func measureIdle(t *testing.T, b *testbed.Bed) {
 		for _, pid := range proxies {
 			proxiesMB += procMB(b, pid, "smaps_rollup", "Pss")
 		}
+		agentMB := procMB(b, agent.PID(), "smaps_rollup", "Pss")
 		var times []float64
 		for range 11 {
 			began := time.Now()
 			b.Ctl("status")
 			times = append(times, time.Since(began).Seconds()*1000)
 		}
-		c.statusMs = middle(times)
+		c.statusMs = median(times)
 		t.Logf("        %d apps, %s: scalwsd %.2f %% of a core, %.1f MB; status %.0f ms; all proxies %.2f %% of a core, %.0f MB",
 			apps, policy, c.corePct, c.megabytes, c.statusMs, proxiesPct, proxiesMB)
+		t.Logf("        %d apps, %s: scalwsd and the proxies together %.2f %% of a core, %.0f MB of proportional set size",
+			apps, policy, c.corePct+proxiesPct, agentMB+proxiesMB)
 		return c
 	}
 	few := map[string]idleCost{}

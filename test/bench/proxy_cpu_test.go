@@ -108,10 +108,10 @@ func measureProxyCPU(t *testing.T, b *testbed.Bed) {
 	}
 	for _, c := range all {
 		t.Logf("        %s: %.1f µs of CPU a request (%.1f to %.1f), %.0f requests/s, %.1f MB resident",
-			c.name, middle(c.micros), slices.Min(c.micros), slices.Max(c.micros), middle(c.rates), residentMB(b, c.pid))
+			c.name, median(c.micros), slices.Min(c.micros), slices.Max(c.micros), median(c.rates), residentMB(b, c.pid))
 	}
 	for peer, most := range map[*contender]float64{caddy: 0.6, nginx: 2.5} {
-		ratio := middle(ours.micros) / middle(peer.micros)
+		ratio := median(ours.micros) / median(peer.micros)
 		goal(t, ratio <= most, "%.2f times the CPU of %s (goal: at most %.1f)", ratio, peer.name, most)
 	}
 }
@@ -144,5 +144,3 @@ func (c *contender) round(t *testing.T, b *testbed.Bed) {
 	c.micros = append(c.micros, float64(spent.Microseconds())/requests)
 	c.rates = append(c.rates, requests/length.Seconds())
 }
-
-func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -5,7 +5,6 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/scalws/scalws/test/internal/testbed"
 )
@@ -24,9 +23,9 @@ func (f forecast) String() string {
 }
 
 // simulate runs the bed's configuration of the workload on a file of that many requests.
-func simulate(b *testbed.Bed, file string, requests int, service, boot time.Duration) (f forecast, _ cost) {
-	output, c, err := runCosted(b.Command(b.Binary("scalwsctl"), "simulate", "--config", b.ConfigFile, "--app", workloadID,
-		"--trace", file, "--service-time", service.String(), "--boot-time", boot.String(), "--json"))
+func simulate(b *testbed.Bed, file string, requests int, flags ...string) (f forecast, _ cost) {
+	args := append([]string{"simulate", "--config", b.ConfigFile, "--app", workloadID, "--trace", file, "--json"}, flags...)
+	output, c, err := runCosted(b.Command(b.Binary("scalwsctl"), args...))
 	b.Must(err)
 	b.Must(json.Unmarshal([]byte(output), &f))
 	if f.Requests != requests {

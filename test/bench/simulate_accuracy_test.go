@@ -3,7 +3,9 @@
 package bench
 
 import (
+	"fmt"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,53 +13,82 @@ import (
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
-// Each policy has an agent of its own, because an agent has one interval.
+var targetTracking = scaled("target-tracking", "{type: target-tracking}", time.Second)
+
 func TestSimulationAccuracy(t *testing.T) {
-	testbed.Need(t, workloadNeeds())
-	tr, err := chosenTrace(stepTrace())
-	if err != nil {
-		t.Fatal(err)
+	step := func(length time.Duration) func() (trace, error) {
+		return func() (trace, error) { return chosenTrace(stepTrace(length)) }
 	}
-	for i, s := range []setup{demand, targetTracking, targetTracking10s, threshold} {
-		t.Run(s.name, func(t *testing.T) {
-			testbed.Run(t, func(b *testbed.Bed) {
-				// A whole window apart, so that they do not boot their workers on the same cores at once.
-				time.Sleep(time.Duration(i) * 10 * time.Second)
-				live, times := runLive(t, b, s, tr)
-				logHostLoad(t)
-				t.Logf("live:      %s, %d changes", live, len(b.Entries(workloadID, "applied", "rolled_back")))
-				if times.boots == 0 || times.requests == 0 {
-					t.Fatalf("timed %d boots and %d requests; the simulation needs one of each", times.boots, times.requests)
-				}
-				t.Logf("measured:  service time %s, boot time %s (mean of %d)", times.service(), times.boot(), times.boots)
-				f, _ := simulate(b, b.WriteFile("trace.csv", tr.csv()), live.requests, times.service(), times.boot())
-				t.Logf("simulated: %s", f)
-				// The simulator spreads a bucket in its own way. This tells that luck from a fault of the model.
-				same, _ := simulate(b, b.WriteFile("arrivals.csv", tr.pinned(arrivalSeed).csv()), live.requests, times.service(), times.boot())
-				t.Logf("simulated on the live run's very arrivals: %s", same)
-				workers, late := 100*(f.MeanWorkers/live.copies.mean-1), f.LatePct-live.latePct
-				goal(t, math.Abs(workers) <= 15, "mean workers differ by %+.1f %% (goal: within 15)", workers)
-				goal(t, math.Abs(late) <= 5, "late shares differ by %+.1f points (goal: within 5)", late)
-			})
+	for _, c := range []struct {
+		name     string
+		workload workload
+		server   scalws
+		trace    func() (trace, error)
+	}{
+		{"storefront", storefront, scalwsDemand, step(70 * time.Second)},
+		{"cpu-django", cpuBoundStorefront, scalwsDemand, cpuBoundTrace},
+		{"cpu-node", cruncher, scalwsByCPU, cpuBoundTrace},
+		{"sleeper-demand", sleeper, scalwsDemand, step(90 * time.Second)},
+		{"sleeper-target-tracking-1s", sleeper, targetTracking, step(90 * time.Second)},
+		{"sleeper-target-tracking-10s", sleeper, scaled("target-tracking", targetTracking.scaling, 10*time.Second), step(90 * time.Second)},
+		{"sleeper-threshold", sleeper, scaled("threshold", "{type: threshold}", 10*time.Second), step(90 * time.Second)},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			testbed.Need(t, c.workload.needs())
+			tr, err := c.trace()
+			if err != nil {
+				t.Fatal(err)
+			}
+			runs := repeat(t, func(t *testing.T, b *testbed.Bed) accuracy { return measureAccuracy(t, b, c.server, c.workload, tr) })
+			if len(runs) == 0 {
+				return
+			}
+			logHostLoad(t)
+			workers := medianOf(runs, func(a accuracy) float64 { return 100 * (a.Simulated.MeanWorkers/a.Live.MeanWorkers - 1) })
+			late := medianOf(runs, func(a accuracy) float64 { return a.Simulated.LatePct - a.Live.LatePct })
+			goal(t, math.Abs(workers) <= 15, "mean workers differ by %+.1f %%, the median of %d (goal: within 15)", workers, len(runs))
+			goal(t, math.Abs(late) <= 5, "late shares differ by %+.1f points, the median of %d (goal: within 5)", late, len(runs))
 		})
 	}
 }
 
-// runLive plays a trace against the workload under scalws.
-func runLive(t *testing.T, b *testbed.Bed, s setup, tr trace) (outcome, *timings) {
-	l, times := load{trace: tr, address: workloadAddress, appFile: installWorkload(b, "sleeper")}, newTimings()
-	b.Serve(s.config())
+// An accuracy is a live run beside its simulations.
+type accuracy struct {
+	Live    outcome
+	Changes int
+	Flags   []string
+	// The simulator spreads a bucket's requests in its own way. SameArrivals tells that luck from a fault of the model.
+	Simulated, SameArrivals forecast
+}
+
+func (a accuracy) String() string {
+	return fmt.Sprintf("\nlive:      %s, %d changes\nmeasured:  %s\nsimulated: %s\nsimulated on the live run's very arrivals: %s",
+		a.Live, a.Changes, strings.Join(a.Flags, " "), a.Simulated, a.SameArrivals)
+}
+
+func measureAccuracy(t *testing.T, b *testbed.Bed, s scalws, w workload, tr trace) accuracy {
+	live, times := runLive(t, b, s, w, tr)
+	flags, err := times.flags()
+	b.Must(err)
+	a := accuracy{Live: live, Changes: len(b.Entries(workloadID, "applied", "rolled_back")), Flags: flags}
+	a.Simulated, _ = simulate(b, b.WriteFile("trace.csv", tr.csv()), live.Requests, flags...)
+	a.SameArrivals, _ = simulate(b, b.WriteFile("arrivals.csv", tr.pinned(arrivalSeed).csv()), live.Requests, flags...)
+	return a
+}
+
+func runLive(t *testing.T, b *testbed.Bed, s scalws, w workload, tr trace) (outcome, *timings) {
+	m, times := s.launch(b, w), &timings{}
 	b.WaitApp(workloadID, "has a ready worker", func(app admin.App) bool {
 		times.observe(app)
 		return app.Ready == 1
 	})
 	// The agent's windows end at multiples of the interval, and a simulation's first begins with its trace.
-	l.start = time.Now().Truncate(s.interval).Add(s.interval)
+	start := time.Now().Truncate(s.interval).Add(s.interval)
 	ended := make(chan outcome, 1)
-	go func() { ended <- l.drive(t.Context()) }()
-	for tick := time.Tick(250 * time.Millisecond); ; {
+	go func() { ended <- play(t.Context(), m, tr, start) }()
+	for {
 		select {
-		case <-tick:
+		case <-time.After(times.pause()):
 			times.observe(b.App(workloadID))
 		case live := <-ended:
 			return live, times

@@ -57,8 +57,8 @@ func TestSimulationSpeed(t *testing.T) {
 	t.Run("days", func(t *testing.T) {
 		testbed.Run(t, func(b *testbed.Bed) {
 			b.Patience = 5 * time.Minute
-			installWorkload(b, "sleeper")
-			b.WriteConfig(targetTracking.config())
+			sleeper.install(b)
+			b.WriteConfig(targetTracking.config(sleeper))
 			measureDays(t, b, "CSV", csvRow)
 			measureDays(t, b, "access log", logLines)
 			logHostLoad(t)
@@ -68,7 +68,7 @@ func TestSimulationSpeed(t *testing.T) {
 
 func measureDays(t *testing.T, b *testbed.Bed, name string, write format) {
 	run := func(days int) cost {
-		_, c := simulate(b, writeDays(b, days, write), days*requestsADay, 100*time.Millisecond, time.Second)
+		_, c := simulate(b, writeDays(b, days, write), days*requestsADay, "--service-time=100ms", "--boot-time=1s")
 		return c
 	}
 	one, ten := run(1), run(10)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,63 +31,6 @@ type trace struct {
 type bucket struct {
 	start    time.Duration
 	requests int
-}
-
-// stepTrace is 5 requests a second for 90 s, but for 100 a second from 10 s to 40 s.
-func stepTrace() trace {
-	tr := trace{width: time.Second, length: 90 * time.Second}
-	for start := time.Duration(0); start < tr.length; start += tr.width {
-		requests := 5
-		if start >= 10*time.Second && start < 40*time.Second {
-			requests = 100
-		}
-		tr.buckets = append(tr.buckets, bucket{start, requests})
-	}
-	return tr
-}
-
-// onOffTrace is 120 s in which silences of 3 to 25 s alternate with bursts of 3 to 15 s.
-// A burst has a level of 10 to 70 requests a second, and each of its seconds is within half of that.
-func onOffTrace() trace {
-	random := rand.New(rand.NewPCG(1, 1))
-	between := func(low, high int) int { return low + random.IntN(high-low+1) }
-	tr := trace{width: time.Second, length: 120 * time.Second}
-	var counts []int
-	for len(counts) < int(tr.length/tr.width) {
-		counts = append(counts, make([]int, between(3, 25))...)
-		level := between(10, 70)
-		for range between(3, 15) {
-			counts = append(counts, between(level/2, level*3/2))
-		}
-	}
-	for i, n := range counts[:tr.length/tr.width] {
-		tr.buckets = append(tr.buckets, bucket{time.Duration(i) * tr.width, n})
-	}
-	return tr
-}
-
-// chosenTrace is BENCH_TRACE or else tr, cut as the other variables say.
-func chosenTrace(tr trace) (trace, error) {
-	if path := os.Getenv("BENCH_TRACE"); path != "" {
-		file, err := os.Open(path)
-		if err != nil {
-			return trace{}, fmt.Errorf("BENCH_TRACE: %w", err)
-		}
-		defer file.Close()
-		if tr, err = readTrace(file); err != nil {
-			return trace{}, fmt.Errorf("%s: %w", path, err)
-		}
-	}
-	skip, length, scale := 0.0, tr.length.Seconds(), 1.0
-	for name, into := range map[string]*float64{"BENCH_SKIP": &skip, "BENCH_SECONDS": &length, "BENCH_SCALE": &scale} {
-		if text := os.Getenv(name); text != "" {
-			var ok bool
-			if *into, ok = number(text, maxSeconds); !ok {
-				return trace{}, fmt.Errorf("%s is %q; give a number from 0 to %g", name, text, maxSeconds)
-			}
-		}
-	}
-	return tr.cut(seconds(skip), seconds(length), scale)
 }
 
 // readTrace reads rows of seconds,requests. A bucket is as wide as the least

@@ -37,7 +37,7 @@ func TestWake(t *testing.T) {
 func measureWake(t *testing.T, b *testbed.Bed) {
 	const rounds = 21
 	b.Serve(wakeConfig)
-	client := &http.Client{Timeout: giveUpAfter, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := freshClient(giveUpAfter)
 	wake := func(address string) time.Duration {
 		began := time.Now()
 		if !post(t.Context(), client, address) {
@@ -63,10 +63,10 @@ func measureWake(t *testing.T, b *testbed.Bed) {
 	}
 	boot, text := summary(direct)
 	t.Logf("        started directly: %s", text)
-	median, text := summary(cold)
-	goal(t, median <= boot+100*time.Millisecond, "asleep: %s (goal: a median of at most %d + 100 ms)", text, boot.Milliseconds())
-	median, text = summary(standby)
-	goal(t, median <= 60*time.Millisecond, "asleep with a standby: %s (goal: a median of at most 60 ms)", text)
+	typical, text := summary(cold)
+	goal(t, typical <= boot+100*time.Millisecond, "asleep: %s (goal: a median of at most %d + 100 ms)", text, boot.Milliseconds())
+	typical, text = summary(standby)
+	goal(t, typical <= 60*time.Millisecond, "asleep with a standby: %s (goal: a median of at most 60 ms)", text)
 }
 
 // bootDirectly is the time from starting the app, with no scalws, to its first answer.
