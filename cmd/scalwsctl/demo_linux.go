@@ -19,7 +19,8 @@ func demoCommand() cli.Command {
 		Description: `Run an agent of its own with a sample app, send that app load on loopback, and
 show its units come and go, with the reason for each decision. It uses your
 systemd user manager, or else a private one, needs no configuration, and cleans
-up after itself, also on Ctrl-C. It fails if a request fails or nothing scales.`,
+up after itself, also on Ctrl-C. It fails if a request fails, nothing scales, or
+more workers do not shorten the wait.`,
 		Examples: []cli.Example{
 			{Purpose: "Watch it.", Line: "scalwsctl demo"},
 			{Purpose: "Try a new installation quickly.", Line: "scalwsctl demo --speed 4"},

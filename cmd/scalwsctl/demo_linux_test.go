@@ -31,9 +31,14 @@ func TestDemoOnRealSystemd(t *testing.T) {
 	}
 	t.Run("scales up and down", func(t *testing.T) {
 		output, err := runDemo(t, bin, "")
-		const want = `(?s)applied +scale_up 1 → .*@5.service is ready.*applied +scale_down .*@\d.service has stopped.*sleep 1 → 0.*wake 0 → 1.* requests sent, 0 failed`
+		const want = `(?s)applied +scale_up 1 → .*@4.service is ready.*applied +scale_down .*@\d.service has stopped.*sleep 1 → 0.*wake 0 → 1.* requests sent, 0 failed.*p95 was \d+ ms on 1 worker and \d+ ms on \d+\.`
 		if err != nil || !regexp.MustCompile(want).MatchString(output) {
 			t.Errorf("error %v, want none and %s in:\n%s", err, want, output)
+		}
+		// One worker cannot keep up however fast the host is, and the demo waits for the queue
+		// to go however slow it is. So the gain is counted in waiting requests, and not timed.
+		if before, after := queuedBefore(t, output, "Scaling resumes"), queuedBefore(t, output, "The load falls"); before < 3 || after > 1 {
+			t.Errorf("%g requests queued on one worker and %g after growth, want at least 3 and at most 1 in:\n%s", before, after, output)
 		}
 	})
 	t.Run("cleans up on Ctrl-C", func(t *testing.T) {
@@ -42,6 +47,20 @@ func TestDemoOnRealSystemd(t *testing.T) {
 			t.Errorf("error %v, want only the interruption in:\n%s", err, output)
 		}
 	})
+}
+
+// queuedBefore is the mean queue of the last window before a phase's title.
+func queuedBefore(t *testing.T, output, title string) float64 {
+	before, _, found := strings.Cut(output, "\n"+title)
+	windows := regexp.MustCompile(`window .* ([\d.]+) queued, p95 `).FindAllStringSubmatch(before, -1)
+	if !found || len(windows) == 0 {
+		t.Fatalf("no window before %q in:\n%s", title, output)
+	}
+	queued, err := strconv.ParseFloat(windows[len(windows)-1][1], 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return queued
 }
 
 // runDemo presses Ctrl-C at a line that starts with interruptAt, if that is

@@ -10,16 +10,18 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/report"
+	"github.com/scalws/scalws/policy"
 )
 
 // MaxSpeed leaves a window room for several requests in a row.
 const MaxSpeed = 4
 
 const (
+	appID      = "demo/hello"
 	baseWindow = 2 * time.Second
-	// At 4 requests a worker and a load of 0.9, 20 clients need 5 or 6 workers.
-	busyClients = 20
-	busyWorkers = 5
+	// A worker serves 10 requests a second, so the busy rate takes more than 3.
+	quietRate, busyRate = 3, 30
+	busyWorkers         = 4
 	// phaseWindows bounds a phase whose goal is never reached.
 	phaseWindows = 30
 )
@@ -66,9 +68,9 @@ func windowAt(speed int) time.Duration {
 
 func introduce(out *report.Printer, s site, manager string) {
 	out.Text(fmt.Sprintf(`Running demo/hello at http://%s on %s.
-A request takes %s. The demand policy adds workers as requests arrive, first by thawing
-its 2 standbys. For the demo, windows are shortened from 10s to %s, and both the hold before
-shrinking and the idle time before sleep to %s. Ctrl-C cleans up and ends it.
+A worker serves one request at a time, in %s. The demand policy adds workers as requests
+arrive, first by thawing its 2 standbys. For the demo, windows are shortened from 10s to %s, and
+both the hold before shrinking and the idle time before sleep to %s. Ctrl-C cleans up and ends it.
 Meanwhile, try: scalwsctl --admin %s status
 `, s.listen, manager, serviceTime, s.window, s.hold(), s.admin))
 }
@@ -78,6 +80,8 @@ type show struct {
 	site  site
 	agent *agent
 	load  *load
+	// crowded and grown are windows under the same load, before and after growth.
+	crowded, grown policy.Snapshot
 }
 
 func (s *show) run(ctx context.Context) error {
@@ -94,6 +98,10 @@ func (s *show) run(ctx context.Context) error {
 	s.out.Text("\nStopping the units and the agent.")
 	err = errors.Join(err, s.agent.stop())
 	s.out.Linef("%s sent, %d failed; at most %s.", report.Count(s.load.sent, "request"), s.load.failed, report.Count(s.peak, "worker"))
+	if s.grown.Ready > 0 {
+		s.out.Linef("At %d requests a second, p95 was %s on %s and %s on %d.", busyRate,
+			p95(&s.crowded), report.Count(s.crowded.Ready, "worker"), p95(&s.grown), s.grown.Ready)
+	}
 	return err
 }
 
@@ -102,14 +110,19 @@ func (s *show) play(ctx context.Context) error {
 		return err
 	}
 	for _, p := range []phase{
-		{title: "Quiet", clients: 1, least: 1, most: 1},
-		{title: "The load rises", clients: busyClients, least: busyWorkers, most: busyClients},
-		{title: "The load falls", clients: 1, least: 1, most: 1},
+		{title: "Quiet", rate: quietRate, least: 1, most: 1},
+		// Without the pause, standbys would thaw too soon for a window to show what too few workers cost.
+		{title: "The load rises, with scaling paused", steer: admin.Pause, rate: busyRate, least: 1, most: maxWorkers, result: &s.crowded},
+		{title: "Scaling resumes", steer: admin.Resume, rate: busyRate, least: busyWorkers, most: maxWorkers, result: &s.grown},
+		{title: "The load falls", rate: quietRate, least: 1, most: 1},
 		{title: "Nobody calls"},
-		{title: "A caller wakes it", clients: 1, least: 1, most: 1},
+		{title: "Callers wake it", rate: quietRate, least: 1, most: 1},
 	} {
 		if err := s.playPhase(ctx, p); err != nil {
 			return err
+		}
+		if p.result != nil {
+			*p.result = s.window
 		}
 	}
 	return nil
@@ -127,22 +140,33 @@ func (s *show) awaitFirstWorker(ctx context.Context) error {
 	})
 }
 
-// A phase ends linger windows after the app has settled at between least and most workers.
+// A phase ends linger windows after the app has settled at between least and most workers,
+// with no queue unless scaling is paused.
 type phase struct {
-	title                string
-	clients, least, most int
+	title             string
+	rate, least, most int
+	// steer, if set, is done to the app first.
+	steer admin.Action
+	// result, if set, gets the phase's last window.
+	result *policy.Snapshot
 }
 
 const linger = 2
 
 func (s *show) playPhase(ctx context.Context, p phase) error {
-	s.out.Text(fmt.Sprintf("\n%s: %s", p.title, report.Count(p.clients, "client")))
-	s.load.setClients(p.clients)
+	s.out.Text(fmt.Sprintf("\n%s: %s a second", p.title, report.Count(p.rate, "request")))
+	if p.steer != "" {
+		if _, err := s.agent.Steer(ctx, appID, p.steer, 0); err != nil {
+			return err
+		}
+	}
+	s.load.setRate(p.rate)
 	deadline := time.Now().Add(phaseWindows * s.site.window)
 	unsettled := s.windows
 	return s.agent.poll(ctx, func() (bool, error) {
 		err := s.look(ctx)
-		if ready := s.app.Ready; ready < p.least || ready > p.most || len(s.app.Slots) != ready+s.app.Standby {
+		queueing := s.window.Queued >= 1 && p.steer != admin.Pause
+		if ready := s.app.Ready; queueing || ready < p.least || ready > p.most || len(s.app.Slots) != ready+s.app.Standby {
 			unsettled = s.windows
 		}
 		return s.windows >= unsettled+linger || time.Now().After(deadline), err
@@ -154,7 +178,7 @@ func (s *show) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	app, err := status.FindApp("demo/hello")
+	app, err := status.FindApp(appID)
 	if err != nil {
 		return err
 	}
@@ -174,6 +198,8 @@ func (s *show) verdict() error {
 		return fmt.Errorf("the app never scaled up; the agent says: %q", s.app.Why)
 	case s.app.Ready >= s.peak:
 		return fmt.Errorf("the app never scaled down; the agent says: %q", s.app.Why)
+	case s.grown.P95Ms == 0 || s.grown.P95Ms >= s.crowded.P95Ms:
+		return fmt.Errorf("more workers did not help: p95 went from %s to %s", p95(&s.crowded), p95(&s.grown))
 	}
 	return nil
 }

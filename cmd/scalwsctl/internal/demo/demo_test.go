@@ -4,11 +4,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/policy"
 )
 
 func TestConfigIsValidAtEverySpeed(t *testing.T) {
@@ -43,7 +46,7 @@ func TestLoadCountsEveryKindOfFailure(t *testing.T) {
 	}))
 	defer server.Close()
 	l := newLoad(server.Listener.Addr().String())
-	l.setClients(1)
+	l.setRate(busyRate)
 	<-third
 	l.stop()
 	if l.sent != int(served.Load()) || l.failed != 2 {
@@ -54,14 +57,31 @@ func TestLoadCountsEveryKindOfFailure(t *testing.T) {
 	}
 }
 
-func TestVerdictNeedsScalingBothWays(t *testing.T) {
+// A slow host can only lengthen the time, so it cannot fail this test.
+func TestWorkerServesOneRequestAtATime(t *testing.T) {
+	const requests = 3
+	var w worker
+	var serving sync.WaitGroup
+	began := time.Now()
+	for range requests {
+		serving.Go(func() { w.ServeHTTP(httptest.NewRecorder(), nil) })
+	}
+	serving.Wait()
+	if took := time.Since(began); took < requests*serviceTime {
+		t.Errorf("%d requests at once took %s, want at least %s each", requests, took, serviceTime)
+	}
+}
+
+func TestVerdictNeedsScalingBothWaysAndAGain(t *testing.T) {
 	for _, c := range []struct {
 		peak, ready int
+		p95Ms       float64
 		pass        bool
-	}{{1, 1, false}, {3, 3, false}, {3, 1, true}} {
+	}{{1, 1, 100, false}, {3, 3, 100, false}, {3, 1, 600, false}, {3, 1, 0, false}, {3, 1, 100, true}} {
 		s := show{load: &load{}, narrator: narrator{peak: c.peak, app: admin.App{Ready: c.ready}}}
+		s.crowded, s.grown = policy.Snapshot{P95Ms: 600}, policy.Snapshot{P95Ms: c.p95Ms}
 		if err := s.verdict(); (err == nil) != c.pass {
-			t.Errorf("peak %d, then %d: verdict %v", c.peak, c.ready, err)
+			t.Errorf("peak %d, then %d, p95 from 600 to %g ms: verdict %v", c.peak, c.ready, c.p95Ms, err)
 		}
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"time"
 )
 
-const requestTimeout = 10 * time.Second
+// requestTimeout outlasts the queue that builds up on one worker.
+const requestTimeout = 15 * time.Second
 
-// load is a number of clients that each send one request at a time, and at
-// most one per service time even when they fail at once.
+// load sends requests at a steady rate. Like a site's visitors, they do not wait for each other.
 type load struct {
 	url     string
 	http    *http.Client
-	clients []context.CancelFunc
+	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu           sync.Mutex
@@ -26,35 +26,34 @@ type load struct {
 
 func newLoad(address string) *load {
 	return &load{
-		url:  "http://" + address + "/",
-		http: &http.Client{Timeout: requestTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: busyClients}},
+		url:    "http://" + address + "/",
+		http:   &http.Client{Timeout: requestTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: maxWorkers}},
+		cancel: func() {},
 	}
 }
 
-func (l *load) setClients(n int) {
-	for len(l.clients) < n {
-		ctx, cancel := context.WithCancel(context.Background())
-		l.clients = append(l.clients, cancel)
-		l.running.Go(func() { l.client(ctx.Done()) })
+func (l *load) setRate(perSecond int) {
+	l.cancel()
+	if perSecond == 0 {
+		return
 	}
-	for _, cancel := range l.clients[n:] {
-		cancel()
-	}
-	l.clients = l.clients[:n]
+	ctx, cancel := context.WithCancel(context.Background())
+	l.cancel = cancel
+	l.running.Go(func() { l.send(ctx.Done(), time.Second/time.Duration(perSecond)) })
 }
 
 // stop waits for the requests in flight. The counts are final afterwards.
 func (l *load) stop() {
-	l.setClients(0)
+	l.setRate(0)
 	l.running.Wait()
 	l.http.CloseIdleConnections()
 }
 
-func (l *load) client(done <-chan struct{}) {
-	pace := time.NewTicker(serviceTime)
+func (l *load) send(done <-chan struct{}, every time.Duration) {
+	pace := time.NewTicker(every)
 	defer pace.Stop()
 	for {
-		l.count(l.request())
+		l.running.Go(func() { l.count(l.request()) })
 		select {
 		case <-done:
 			return

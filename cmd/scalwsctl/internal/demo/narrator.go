@@ -19,7 +19,7 @@ type narrator struct {
 
 	app     admin.App
 	slots   map[string]admin.SlotState
-	window  time.Time
+	window  policy.Snapshot
 	windows int
 	seq     uint64
 	// peak is the most workers that were ready at once.
@@ -43,13 +43,20 @@ func (n *narrator) observe(app admin.App, entries []admin.Entry) {
 }
 
 func (n *narrator) observeWindow(w *policy.Snapshot) {
-	if w == nil || w.Extra || !w.Time.After(n.window) {
+	if w == nil || w.Extra || !w.Time.After(n.window.Time) {
 		return
 	}
-	n.window = w.Time
+	n.window = *w
 	n.windows++
-	n.say("window", "%-10s %3d requests, %3.1f in flight, utilisation %3.0f%%",
-		strings.Repeat("●", w.Ready), w.Requests, w.InFlight, 100*w.Utilisation(n.app.TargetConcurrency))
+	n.say("window", "%-10s %3d requests, %4.1f queued, p95 %s",
+		strings.Repeat("●", w.Ready), w.Requests, w.Queued, p95(w))
+}
+
+func p95(w *policy.Snapshot) string {
+	if w.P95Ms == 0 {
+		return "unknown"
+	}
+	return fmt.Sprintf("%.0f ms", w.P95Ms)
 }
 
 func (n *narrator) observeSlots(slots []admin.Slot) {

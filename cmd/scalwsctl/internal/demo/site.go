@@ -21,6 +21,8 @@ func (s site) path(name string) string { return filepath.Join(s.dir, name) }
 // hold is both scaling.hold and workers.idle_timeout.
 func (s site) hold() time.Duration { return 2 * s.window }
 
+const maxWorkers = 10
+
 const configText = `server:
   admin: {listen: %q}
   optimizer: {interval: %s}
@@ -32,7 +34,9 @@ tenants:
         runtime: {type: exec, directory: %q, command: [%q, %s]}
         workers:
           min: 0
-          max: 10
+          max: %[8]d
+          target_concurrency: 1
+          max_concurrency: 1
           standby: 2
           autoscale: auto
           on_reload: keep
@@ -42,7 +46,7 @@ tenants:
 `
 
 func (s site) writeConfig(worker string) error {
-	text := fmt.Sprintf(configText, s.admin, s.window, s.listen, s.dir, worker, WorkerCommand, s.hold())
+	text := fmt.Sprintf(configText, s.admin, s.window, s.listen, s.dir, worker, WorkerCommand, s.hold(), maxWorkers)
 	return os.WriteFile(s.path("scalws.yaml"), []byte(text), 0o600)
 }
 

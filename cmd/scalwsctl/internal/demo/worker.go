@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 )
 
@@ -31,12 +32,16 @@ func Serve(socket string) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{
-		ReadHeaderTimeout: requestTimeout,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			time.Sleep(serviceTime)
-			_, _ = fmt.Fprintf(w, "Hello from slot %s\n", os.Getenv("SCALWS_SLOT"))
-		}),
-	}
+	server := &http.Server{ReadHeaderTimeout: requestTimeout, Handler: &worker{}}
 	return server.Serve(listener)
+}
+
+// A worker serves one request at a time, as a synchronous app does while it waits for its database.
+type worker struct{ busy sync.Mutex }
+
+func (s *worker) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	s.busy.Lock()
+	defer s.busy.Unlock()
+	time.Sleep(serviceTime)
+	_, _ = fmt.Fprintf(w, "Hello from slot %s\n", os.Getenv("SCALWS_SLOT"))
 }
