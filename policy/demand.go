@@ -59,15 +59,19 @@ func (d Demand) wishWithinCPU(in *Input) (wish Wish, short bool) {
 		wish, need = d.wishByRequests(in)
 	}
 	most := workersForCores(in)
-	if in.Current+wish.By <= most {
+	// The last worker that can help boots on cores that are full, so it is never started as room to spare.
+	size := min(in.Current+wish.By, most, max(need, in.Current, most-1))
+	// Clients that wait for their answers hide the need, but their queue shows it.
+	short = need > most || in.Current >= most && in.Snapshot.Queued > float64(in.Current)
+	if size == in.Current+wish.By && !short {
 		return wish, false
 	}
-	wish.By = most - in.Current
+	wish.By = size - in.Current
 	if in.WantReason {
-		wish.Reason += fmt.Sprintf("; but CPU is the limit: the app uses %s of the %s cores that it can have, and no more than %s can help",
-			number(*in.Snapshot.CPUUsed), number(*in.Snapshot.CPUAvailable), count(most, "worker"))
+		wish.Reason += fmt.Sprintf("; but CPU is the limit: the app can have %s cores, of which it uses %s, and no more than %s can help",
+			number(*in.Snapshot.CPUAvailable), number(*in.Snapshot.CPUUsed), count(most, "worker"))
 	}
-	return wish, need > most
+	return wish, short
 }
 
 func (d Demand) wishByRequests(in *Input) (wish Wish, need int) {

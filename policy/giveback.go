@@ -10,9 +10,10 @@ const (
 	measureTime      = 3 * time.Second
 	measuredRequests = 20
 	longestMeasure   = 30 * time.Second
-	// A growth is in doubt if the service time rose by the factor slower and throughput
-	// by less than that, or if the service time rose by the factor muchSlower.
-	slower, muchSlower = 1.5, 3.0
+	// These factors on the service time put a growth in doubt, unless it fell by the factor quicker.
+	slower, muchSlower, quicker = 1.5, 3.0, 0.8
+	// quickestFor is how long the lowest service time is remembered.
+	quickestFor = 10 * time.Minute
 	// Each step keeps two thirds of the busy workers. If they mattered, throughput falls well below sameThroughput.
 	keptShare, sameThroughput = 2.0 / 3, 0.85
 	// The wait before growth is tried again doubles from firstRetry to lastRetry.
@@ -68,8 +69,7 @@ func (w *window) noteChange(r rule) {
 		*g = GrowthState{}
 	case g.From > 0:
 	case g.Retry > 0 && w.s.Time.Sub(g.LimitUntil) < firstRetry:
-		// An uncapped worker holds the backend's queue all along, so only the first service time shows it.
-		*g = GrowthState{From: w.s.Target, FromServiceMs: g.FromServiceMs, Completed: true, Retry: g.Retry}
+		*g = GrowthState{From: w.s.Target, FromServiceMs: w.s.ownServiceMs(), Retry: g.Retry}
 	default:
 		*g = GrowthState{From: w.s.Target, FromServiceMs: w.s.ownServiceMs()}
 	}
@@ -80,6 +80,9 @@ func (w *window) judgeGrowth() bool {
 	g, service := &w.st.Hold.Growth, w.s.ownServiceMs()
 	if !w.judgesGrowth() {
 		return false
+	}
+	if h := &w.st.Hold; *w.s.Served > 0 && (service < h.QuickestMs || w.s.Time.Sub(h.QuickestAt) > quickestFor) {
+		h.QuickestMs, h.QuickestAt = service, w.s.Time
 	}
 	if g.From == 0 {
 		if w.limitLeft() > 0 && (service > 2*g.LimitServiceMs || service < g.LimitServiceMs/2) {
@@ -141,6 +144,10 @@ func (w *window) inDoubt(throughput float64) bool {
 		return false
 	}
 	slowdown := w.s.ownServiceMs() / g.FromServiceMs
+	if w.cfg.MaxConcurrency == 0 {
+		// An uncapped worker passes every request on, so the backend's queue was there before the growth.
+		return slowdown > quicker && (g.Retry > 0 || w.s.ownServiceMs() >= muchSlower*w.st.Hold.QuickestMs)
+	}
 	capacityBefore := float64(g.From*max(w.cfg.TargetConcurrency, 1)) * 1000 / g.FromServiceMs
 	return slowdown >= muchSlower || slowdown >= slower && throughput < slower*capacityBefore
 }
@@ -158,7 +165,7 @@ func (w *window) endGiveBack() {
 	if w.cfg.MaxConcurrency > 0 {
 		service *= float64(g.Enough) / float64(w.s.Target)
 	}
-	w.st.Hold.Growth = GrowthState{FromServiceMs: g.FromServiceMs, Limit: g.Enough, LimitUntil: w.s.Time.Add(retry), LimitServiceMs: service, Retry: retry}
+	w.st.Hold.Growth = GrowthState{Limit: g.Enough, LimitUntil: w.s.Time.Add(retry), LimitServiceMs: service, Retry: retry}
 	w.record("bottleneck", Advisory, w.old, fmt.Sprintf(
 		"%d workers served %s requests/s, and no more than %d did, so the growth was given back. The likely cause is a backend that they share, "+
 			"such as a database, a lock or an API, which serves only so many calls at a time. Growth is tried again in %s.",

@@ -25,7 +25,10 @@ type HoldState struct {
 	// Before has the figures of the last whole window, for a change that an extra snapshot fires.
 	Before Comparison `json:"before,omitzero"`
 	// ShortOfCPU is when Demand last needed workers that there was no CPU for.
-	ShortOfCPU time.Time   `json:"short_of_cpu,omitzero"`
+	ShortOfCPU time.Time `json:"short_of_cpu,omitzero"`
+	// QuickestMs is the lowest service time of late, seen at QuickestAt.
+	QuickestMs float64     `json:"quickest_ms,omitzero"`
+	QuickestAt time.Time   `json:"quickest_at,omitzero"`
 	Growth     GrowthState `json:"growth,omitzero"`
 }
 

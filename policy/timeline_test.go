@@ -59,7 +59,8 @@ func TestTimelines(t *testing.T) {
 
 var policies = map[string]policy.Policy{
 	"threshold": policy.DefaultThreshold(), "target-tracking": policy.DefaultTargetTracking(), "none": policy.None{}, "demand": policy.DefaultDemand(), "queue": queuePolicy{},
-	"step": policy.Steps{Above: []policy.Step{{At: 0.9, By: 4}, {At: 0.7, By: 1}}, Below: []policy.Step{{At: 0.1, By: -3}, {At: 0.3, By: -1}}},
+	"demand-cpu": policy.Demand{Target: 0.9, ByCPU: true},
+	"step":       policy.Steps{Above: []policy.Step{{At: 0.9, By: 4}, {At: 0.7, By: 1}}, Below: []policy.Step{{At: 0.1, By: -3}, {At: 0.3, By: -1}}},
 }
 
 type player struct {
@@ -109,7 +110,7 @@ func (p *player) set(arg string) {
 	key, value, _ := strings.Cut(arg, "=")
 	c := &p.cfg
 	scanned := map[string]any{
-		"target_concurrency": &c.TargetConcurrency, "pool": &c.Pool, "mode": &c.Mode, "min": &c.Min, "max": &c.Max, "rollback": &c.Rules.Rollback, "memory": &c.Rules.Memory,
+		"target_concurrency": &c.TargetConcurrency, "max_concurrency": &c.MaxConcurrency, "pool": &c.Pool, "mode": &c.Mode, "min": &c.Min, "max": &c.Max, "rollback": &c.Rules.Rollback, "memory": &c.Rules.Memory,
 		"up_windows": &c.Rules.UpWindows, "down_windows": &c.Rules.DownWindows, "not_applied": &c.NotApplied,
 	}
 	var err error

@@ -10,8 +10,9 @@ import (
 // extras are the snapshots between windows, for a policy that takes them.
 type extras struct {
 	sampler telemetry.Sampler
-	// counters are those since the last, and next is when another is due.
+	// counters and cpu are those since the last, and next is when another is due.
 	counters wire.Counters
+	cpu      telemetry.CPU
 	next     time.Duration
 }
 
@@ -24,8 +25,9 @@ func (m *model) nudge() {
 
 func (m *model) sample() {
 	e := &m.extras
-	e.sampler.Add(&e.counters, len(m.queue)+len(m.serving), len(m.queue))
-	e.counters = wire.Counters{}
+	e.sampler.AddCPU(e.cpu)
+	e.sampler.Add(&e.counters, len(m.queue)+m.inService, len(m.queue))
+	e.counters, e.cpu = wire.Counters{}, telemetry.CPU{}
 	m.decide(e.sampler.Snapshot())
 	e.next = never
 	if gap := e.sampler.Gap(m.fleet.target > max(m.scaling.Min, 1)); gap > 0 {

@@ -90,32 +90,40 @@ func (f *feed) spread(b trace.Bucket, start time.Duration) error {
 	n, owed := math.Modf(f.owed + float64(float64(b.Requests)*f.opts.Scale*share))
 	f.owed = owed
 	service := cmp.Or(f.opts.ServiceTime, b.Service)
+	each, cores := request{service: service, cpu: min(cmp.Or(f.opts.RequestCPU, b.CPU), service)}, cmp.Or(f.opts.Cores, b.Cores)
 	switch {
 	case float64(f.requests)+n > maxRequests:
 		return errors.New("the trace has over 10^9 requests; take a part with --seconds, or lower --scale")
 	case n > 0 && service == 0:
 		return errors.New("the trace does not say how long a request takes; give --service-time, such as 50ms")
+	case n > 0 && cores == 0 && each.cpu+f.opts.BootCPU > 0:
+		return errors.New("the trace does not say how many cores the app can have; give --cores, such as 2")
 	}
 	f.load.add(from, f.length, n/(f.length-from).Seconds())
 	if float64(f.requests)+n > luckyRequests || f.length > luckyWindows*f.interval {
 		f.draws = f.draws[:1]
 	}
 	for _, d := range f.draws {
-		if err := f.play(d, from, n, service); err != nil {
+		for _, m := range d.models {
+			if cores > 0 && cores != m.processor.cores {
+				m.setCores(max(from, d.reached), cores)
+			}
+		}
+		if err := f.play(d, from, n, each); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *feed) play(d *draw, from time.Duration, n float64, service time.Duration) error {
+func (f *feed) play(d *draw, from time.Duration, n float64, r request) error {
 	// The earliest of k uniform draws leaves U^(1/k) of the bucket, so they come sorted with none held.
 	for left, width := 1.0, f.length-from; n > 0; n-- {
 		left *= math.Exp(-d.random.ExpFloat64() / n)
-		r := request{arrived: max(from+min(time.Duration((1-left)*float64(width)), width-1), d.reached), service: service}
+		r.arrived = max(from+min(time.Duration((1-left)*float64(width)), width-1), d.reached)
 		f.runUntil(d, r.arrived)
 		for _, m := range d.models {
-			if m.arrive(r); len(m.serving) > maxServing {
+			if m.arrive(r); m.inService > maxServing {
 				return errors.New("over 10^6 requests are in service at once; lower --concurrency or --scale")
 			}
 		}

@@ -8,7 +8,8 @@ import (
 type phase int
 
 const (
-	absent phase = iota
+	absent  phase = iota
+	waiting       // for its turn to boot
 	starting
 	ready
 	draining
@@ -18,6 +19,8 @@ type worker struct {
 	phase   phase
 	readyAt time.Duration
 	held    int
+	// computing holds the requests that need its one thread, which the first has.
+	computing []request
 }
 
 // A fleet is an app's slots, by number. It grows and shrinks as agent/internal/app does.
@@ -45,7 +48,7 @@ func (f *fleet) count(p phase) (n int) {
 // account must precede each change in how many workers exist.
 func (f *fleet) account(now time.Duration) {
 	if now > f.accounted {
-		existing := len(f.slots) - f.count(absent)
+		existing := len(f.slots) - f.count(absent) - f.count(waiting)
 		f.history.add(f.accounted, now, float64(existing))
 		f.accounted, f.peak = now, max(f.peak, existing)
 	}
@@ -58,7 +61,7 @@ func (f *fleet) resize(target int, now, bootTime time.Duration) {
 		f.grow(now, bootTime)
 	}
 	// Those that do not serve go first, then the highest.
-	for _, p := range []phase{starting, ready} {
+	for _, p := range []phase{waiting, starting, ready} {
 		for _, w := range slices.Backward(f.slots) {
 			if f.target > target && w.phase == p {
 				f.target--
@@ -78,12 +81,28 @@ func (f *fleet) grow(now, bootTime time.Duration) {
 		w.phase = ready
 		return
 	}
-	w := f.lowest(absent)
-	if w == nil {
-		w = &worker{}
+	// A new one, since a boot that was given up may still be computing.
+	w := &worker{phase: waiting}
+	if i := slices.IndexFunc(f.slots, func(w *worker) bool { return w.phase == absent }); i >= 0 {
+		f.slots[i] = w
+	} else {
 		f.slots = append(f.slots, w)
 	}
-	w.phase, w.readyAt = starting, f.standbys.take(now, bootTime)
+	if len(f.standbys.booted) > 0 {
+		w.phase, w.readyAt = starting, f.standbys.take(now, bootTime)
+	}
+}
+
+// begin starts the waiting workers for as long as boot lets it.
+func (f *fleet) begin(now, bootTime time.Duration, boot func(*worker) bool) {
+	for w := f.lowest(waiting); w != nil; w = f.lowest(waiting) {
+		if w.readyAt = now + bootTime; !boot(w) {
+			break
+		}
+		f.account(now)
+		w.phase = starting
+	}
+	f.admit(now)
 }
 
 func (f *fleet) lowest(p phase) *worker {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/pacing"
 	"github.com/scalws/scalws/agent/internal/telemetry"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
@@ -25,19 +26,28 @@ type model struct {
 	extras   extras
 	engine   policy.State
 
-	fleet   fleet
-	queue   []request
-	serving agenda
+	fleet fleet
+	queue []request
+	// inService counts the requests that workers have. Those in serving have done their computing.
+	inService int
+	serving   agenda
+
+	processor processor
+	// cpu is the open window's, and coresUsed the latest snapshot's.
+	cpu       telemetry.CPU
+	coresUsed float64
 
 	result    Result
 	latencies latencies
 }
 
+// A request computes for cpu, and then waits for the rest of its service time. So does a boot.
 type request struct {
-	arrived, service time.Duration
+	arrived, service, cpu time.Duration
+	isBoot                bool
 	// These are set once a worker has the request.
-	worker *worker
-	ends   time.Duration
+	worker        *worker
+	started, ends time.Duration
 }
 
 func newModel(app *config.App, p Policy, opts *Options) *model {
@@ -47,8 +57,10 @@ func newModel(app *config.App, p Policy, opts *Options) *model {
 		result:   Result{Policy: p.Name, Configured: p.Configured},
 	}
 	m.scaling.Mode, m.extras.next = policy.Auto, never
+	m.processor.cores = opts.Cores
 	m.fleet.standbys = standbys{wanted: app.Workers.Standby, most: p.Scaling.Max}
 	m.fleet.resize(max(m.scaling.Min, 1), 0, 0)
+	m.fleet.begin(0, 0, func(*worker) bool { return true })
 	return m
 }
 
@@ -59,13 +71,15 @@ func (m *model) runUntil(t time.Duration) {
 		if len(m.queue) > 0 {
 			timeout = m.queue[0].arrived + m.app.Queue.Timeout
 		}
-		sleep := m.sleepTime()
-		next := min(answer, m.fleet.nextReady, timeout, m.windowEnd, m.extras.next, sleep)
+		sleep, computed := m.sleepTime(), m.processor.next(m.now)
+		next := min(computed, answer, m.fleet.nextReady, timeout, m.windowEnd, m.extras.next, sleep)
 		if next > t || next == never {
 			return
 		}
 		m.advance(next)
 		switch next {
+		case computed:
+			m.computed(m.processor.finish())
 		case answer:
 			m.answer(m.serving.pop())
 		case m.fleet.nextReady:
@@ -87,7 +101,7 @@ func (m *model) runUntil(t time.Duration) {
 }
 
 func (m *model) sleepTime() time.Duration {
-	if m.scaling.Min > 0 || m.fleet.target == 0 || len(m.queue)+len(m.serving) > 0 || m.windowEnd == never {
+	if m.scaling.Min > 0 || m.fleet.target == 0 || len(m.queue)+m.inService > 0 || m.windowEnd == never {
 		return never
 	}
 	return m.lastAnswer + m.app.Workers.IdleTimeout
@@ -96,6 +110,37 @@ func (m *model) sleepTime() time.Duration {
 func (m *model) setTarget(target int) {
 	m.result.Changes++
 	m.fleet.resize(target, m.now, m.opts.BootTime)
+	m.beginBoots()
+}
+
+// beginBoots paces them as the agent does.
+func (m *model) beginBoots() {
+	m.fleet.begin(m.now, m.opts.BootTime, func(w *worker) bool {
+		if m.opts.BootCPU == 0 {
+			return true
+		}
+		if !pacing.HasRoom(m.processor.cores-m.coresUsed, float64(m.processor.boots)) {
+			return false
+		}
+		w.readyAt = never
+		m.processor.start(request{isBoot: true, worker: w, service: m.opts.BootTime, cpu: m.opts.BootCPU})
+		return true
+	})
+}
+
+// computed takes a request or a boot that needs the CPU no longer.
+func (m *model) computed(job request) {
+	job.ends = m.now + job.service - job.cpu
+	w := job.worker
+	if job.isBoot {
+		w.readyAt = job.ends
+		m.beginBoots()
+		return
+	}
+	m.serving.push(job)
+	if w.computing = w.computing[1:]; len(w.computing) > 0 {
+		m.processor.start(w.computing[0])
+	}
 }
 
 // advance brings the integrals up to t, in whole microseconds as the proxy does.
@@ -103,10 +148,19 @@ func (m *model) advance(t time.Duration) {
 	elapsed := uint64(t.Microseconds() - m.now.Microseconds())
 	for _, c := range [...]*wire.Counters{&m.counters, &m.extras.counters} {
 		c.Uptime += t - m.now
-		c.InFlightMicros += elapsed * uint64(len(m.queue)+len(m.serving))
+		c.InFlightMicros += elapsed * uint64(len(m.queue)+m.inService)
 		c.QueuedMicros += elapsed * uint64(len(m.queue))
 	}
+	did := m.processor.advance(t - m.now)
+	m.cpu.Add(did)
+	m.extras.cpu.Add(did)
 	m.now = t
+}
+
+func (m *model) setCores(at time.Duration, cores float64) {
+	m.runUntil(at)
+	m.advance(at)
+	m.processor.cores = cores
 }
 
 func (m *model) arrive(r request) {
@@ -133,16 +187,21 @@ func (m *model) serve(r request) bool {
 	if r.worker = m.fleet.take(m.opts.Concurrency); r.worker == nil {
 		return false
 	}
-	r.ends = m.now + r.service
-	m.serving.push(r)
+	m.inService++
+	if r.started, r.ends = m.now, m.now+r.service; r.cpu == 0 {
+		m.serving.push(r)
+	} else if r.worker.computing = append(r.worker.computing, r); len(r.worker.computing) == 1 {
+		m.processor.start(r)
+	}
 	return true
 }
 
 func (m *model) answer(r request) {
 	m.fleet.release(r.worker, m.now)
+	m.inService--
 	m.counters.Served++
 	m.extras.counters.Served++
-	m.counters.ServiceMicros += uint64(r.service.Microseconds())
+	m.counters.ServiceMicros += uint64((m.now - r.started).Microseconds())
 	latency := m.count(r)
 	m.latencies.add(latency)
 	if latency > m.opts.SLO {
@@ -166,7 +225,10 @@ func (m *model) count(r request) (latency time.Duration) {
 }
 
 func (m *model) closeWindow() {
-	m.decide(telemetry.Snapshot(m.counters))
+	s := telemetry.Snapshot(m.counters)
+	m.cpu.Fill(&s, m.counters.Served)
+	m.cpu = telemetry.CPU{}
+	m.decide(s)
 	clear(m.counters.Latency)
 	m.counters = wire.Counters{Latency: m.counters.Latency}
 	m.windowEnd += m.scaling.Interval
@@ -174,7 +236,11 @@ func (m *model) closeWindow() {
 
 func (m *model) decide(s policy.Snapshot) {
 	s.Time, s.App = m.origin.Add(m.now), m.app.ID()
-	s.Ready, s.Target = m.fleet.count(ready), m.fleet.target
+	s.Ready, s.Target, s.WaitingStarts = m.fleet.count(ready), m.fleet.target, m.fleet.count(waiting)
+	if s.CPUUsed != nil {
+		m.coresUsed, s.CPUAvailable = pacing.ServingCores(&s), new(m.processor.cores)
+		m.beginBoots()
+	}
 	var decisions []policy.Decision
 	m.engine, decisions = policy.Decide(m.scaling, m.engine, s)
 	for _, d := range decisions {

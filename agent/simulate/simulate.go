@@ -18,6 +18,10 @@ type Options struct {
 	// ServiceTime is how long a request occupies a worker. Zero takes it from an export.
 	ServiceTime time.Duration
 	BootTime    time.Duration
+	// RequestCPU and BootCPU are the parts of those two that are spent computing, on the app's Cores.
+	// Zero takes RequestCPU and Cores from an export, and otherwise leaves CPU out of the model.
+	RequestCPU, BootCPU time.Duration
+	Cores               float64
 	// SLO is the longest answer that is not late.
 	SLO time.Duration
 	// Concurrency is how many requests a worker serves at once. Zero takes it from the app.
@@ -92,6 +96,10 @@ func check(app *config.App, policies []Policy, opts Options) error {
 		return fmt.Errorf("%d policies are named; compare 1 to %d at a time", len(policies), maxPolicies)
 	case opts.BootTime > app.Workers.StartTimeout:
 		return fmt.Errorf("a boot time of %v is over workers.start_timeout (%v), so no worker would start; change one of them", opts.BootTime, app.Workers.StartTimeout)
+	case opts.BootCPU > opts.BootTime:
+		return fmt.Errorf("a boot's CPU time of %v is over its whole time of %v; raise --boot-time", opts.BootCPU, opts.BootTime)
+	case opts.ServiceTime > 0 && opts.RequestCPU > opts.ServiceTime:
+		return fmt.Errorf("a request's CPU time of %v is over its service time of %v; raise --service-time", opts.RequestCPU, opts.ServiceTime)
 	case opts.ServiceTime > app.ResponseTimeout:
 		return fmt.Errorf("a service time of %v is over response_timeout (%v), so every request would fail; change one of them", opts.ServiceTime, app.ResponseTimeout)
 	}
@@ -114,6 +122,10 @@ func assume(app *config.App, opts *Options) []string {
 	}
 	if opts.Concurrency == 0 {
 		opts.Concurrency = app.Workers.MaxConcurrency
+	}
+	if d, ok := scaling.Policy.(policy.Demand); ok && d.ByCPU && opts.Concurrency == 0 {
+		opts.Concurrency = maxServing
+		note("scaling.size_by is cpu; assumed an event loop, which takes any number of requests and computes for one at a time.")
 	}
 	if opts.Concurrency == 0 {
 		opts.Concurrency = scaling.TargetConcurrency

@@ -17,9 +17,6 @@ type standbys struct {
 
 // take returns when a worker that is asked for now can serve.
 func (s *standbys) take(now, bootTime time.Duration) time.Duration {
-	if len(s.booted) == 0 {
-		return now + bootTime
-	}
 	at := s.booted[0]
 	s.booted = s.booted[1:]
 	return max(at, now+min(thawTime, bootTime))

@@ -57,6 +57,9 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 	flags.StringVar(&s.trace, "trace", "", "read the load from `FILE`; - is standard input")
 	flags.DurationVar(&o.ServiceTime, "service-time", 0, "a request occupies a worker for `D` (default: as an export recorded)")
 	flags.DurationVar(&o.BootTime, "boot-time", time.Second, "a worker is ready `D` after its start")
+	flags.DurationVar(&o.RequestCPU, "request-cpu", 0, "a request computes for `D` of its service time (default: as an export recorded)")
+	flags.DurationVar(&o.BootCPU, "boot-cpu", 0, "a boot computes for `D` of its time")
+	flags.Float64Var(&o.Cores, "cores", 0, "the app can have `N` cores (default: as an export recorded)")
 	flags.IntVar(&o.Concurrency, "concurrency", 0, "a worker serves `N` at once (default: max_concurrency, or else target_concurrency)")
 	flags.DurationVar(&o.SLO, "slo", 500*time.Millisecond, "an answer is late after `D`")
 	flags.Var((*seconds)(&o.Skip), "skip", "leave out the first `N` seconds, or a time such as 9h")
@@ -68,6 +71,9 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 	flags.StringVar(&s.svg, "svg", "", "draw to `FILE`, not in the terminal")
 	s.asJSON = jsonFlag(flags)
 	return func(_ context.Context, env *cli.Env, args []string) error {
+		if !flags.Changed("boot-time") {
+			o.BootTime = max(o.BootTime, o.BootCPU)
+		}
 		switch {
 		case len(args) > 0 && s.compare == nil:
 			return cli.Usagef("simulate: unexpected argument %q; use --app APP, --trace FILE or --compare POLICY", args[0])
@@ -77,6 +83,10 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 			return cli.Usagef("--service-time is %v; give 1us or more, such as 50ms", o.ServiceTime)
 		case o.BootTime < 0:
 			return cli.Usagef("--boot-time is %v; give 0s or more", o.BootTime)
+		case o.RequestCPU < 0 || o.BootCPU < 0:
+			return cli.Usagef("--request-cpu is %v and --boot-cpu %v; give 0s or more", o.RequestCPU, o.BootCPU)
+		case flags.Changed("cores") && !(o.Cores >= 0.01 && o.Cores <= 1e6): //nolint:staticcheck // This form refuses NaN too.
+			return cli.Usagef("--cores is %v; give 0.01 to 10^6, such as 2", o.Cores)
 		case o.SLO <= 0:
 			return cli.Usagef("--slo is %v; give a time above 0, such as 500ms", o.SLO)
 		case o.Concurrency < 1 && flags.Changed("concurrency"):

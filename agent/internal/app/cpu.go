@@ -6,6 +6,7 @@ import (
 
 	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/pacing"
 	"github.com/scalws/scalws/agent/internal/telemetry"
 	"github.com/scalws/scalws/policy"
 )
@@ -48,7 +49,7 @@ func (a *App) readCPUIfDue(now time.Time) {
 // measureCores completes a snapshot's CPU figures.
 func (a *App) measureCores(s *policy.Snapshot) {
 	if s.CPUUsed != nil && (s.Extra || !a.extras.sampler.Busy() || !a.takesExtras()) {
-		a.host.Cores.Report(a.owner(), *s.CPUUsed)
+		a.host.Cores.Report(a.owner(), pacing.ServingCores(s))
 	}
 	if cores, known := a.host.Cores.Available(a.owner()); known {
 		s.CPUAvailable = new(telemetry.Cores(cores))

@@ -113,12 +113,13 @@ func (c *Cores) free(tenant string) (onHost, inTenant, quota float64) {
 	}
 	quota = c.quota(tenant)
 	inTenant = quota
+	reported := 0.0 // sooner than the host's figure, but of apps alone
 	for app, used := range c.use {
-		if app.Tenant == tenant {
+		if reported += used; app.Tenant == tenant {
 			inTenant -= used
 		}
 	}
-	return float64(c.count) - c.serving, inTenant, quota
+	return float64(c.count) - max(c.serving, reported), inTenant, quota
 }
 
 func (c *Cores) read() {

@@ -5,7 +5,18 @@ package pacing
 import (
 	"math"
 	"time"
+
+	"github.com/scalws/scalws/policy"
 )
+
+// ServingCores is what an app's ready workers use, or are about to at the present rate
+// of arrivals. The snapshot must have CPUUsed.
+func ServingCores(s *policy.Snapshot) float64 {
+	if s.RequestCPUMs == nil {
+		return *s.CPUUsed
+	}
+	return max(*s.CPUUsed, min(s.Rate**s.RequestCPUMs/1000, float64(s.Ready)))
+}
 
 // HasRoom reports whether one more boot may begin, given the cores that serving
 // leaves free and those that other boots compute on. One boot always may.

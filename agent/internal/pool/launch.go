@@ -89,6 +89,7 @@ func (p *Pool) envFile(s *session) string {
 // forget removes what a stopped session leaves, but for its working directory.
 func (p *Pool) forget(s *session) {
 	p.host.Ports.Release(s.Endpoint)
+	p.host.Boots.Done(s.unit, false)
 	if err := os.RemoveAll(p.socketDir(s)); err != nil {
 		p.logf("%v", err)
 	}

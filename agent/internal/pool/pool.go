@@ -97,6 +97,7 @@ func (p *Pool) Close() (frozen []string) {
 	defer p.mu.Unlock()
 	p.cancel()
 	p.alarm.Stop()
+	p.host.Boots.Forget(p.owner())
 	for _, s := range p.intent.Sessions {
 		if s.frozen || p.tracker.Busy(s.unit) && s.Ready {
 			frozen = append(frozen, s.unit)

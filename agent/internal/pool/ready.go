@@ -43,6 +43,7 @@ func (p *Pool) awaitReady(s *session) {
 			case s.Ending:
 			case err == nil || brief:
 				s.Ready, s.unheard, p.unsaved = true, err != nil && patience > 0, true
+				p.host.Boots.Done(s.unit, true)
 			default:
 				p.lose(s, fmt.Sprintf("was not ready within its start_timeout of %v: %v", patience, err))
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -73,19 +74,34 @@ func (p *Pool) reconcileSessions(now time.Time) (jobs []func()) {
 			jobs = append(jobs, func() { p.thaw(s) })
 		}
 	}
+	waits := false
 	for identity, place := range p.intent.Places {
 		switch {
 		case p.intent.Sessions[identity] != nil:
 		case !place.Held || p.stage != running: // nobody waits for it any more
 			delete(p.intent.Places, identity)
 			p.unsaved = true
-		case room > 0 && !starting[units.SessionEnvFile(identity)]:
+		case room <= 0 || starting[units.SessionEnvFile(identity)] || waits:
+		case !p.mayBoot(identity):
+			waits = true
+		default:
 			room--
 			starting[units.SessionEnvFile(identity)] = true
 			jobs = append(jobs, p.launch(identity, now))
 		}
 	}
+	if !waits {
+		p.host.Boots.Withdraw(p.owner())
+	}
 	return jobs
+}
+
+func (p *Pool) owner() capacity.Owner { return capacity.Owner{Tenant: p.cfg.Tenant, ID: p.id} }
+
+// mayBoot asks for a turn. A caller waits for each session, as for an app that wakes.
+func (p *Pool) mayBoot(identity string) bool {
+	unit := units.SessionName(p.cfg.Tenant, p.cfg.Name, p.intent.Revision.ID, identity)
+	return p.host.Boots.Admit(p.owner(), unit, capacity.Waking, func() { p.do(func() {}) })
 }
 
 func (p *Pool) freeze(s *session) {
@@ -150,6 +166,7 @@ func (p *Pool) observed(unit string, state units.State) {
 func (p *Pool) see(s *session, state units.State) {
 	if state.PID != s.process.PID && state.ControlGroup != "" {
 		p.tenant.Locate(host.CgroupDir(state))
+		p.host.Boots.Locate(s.unit, host.CgroupDir(state))
 		s.frozen = host.Frozen(state)
 	}
 	s.process = state

@@ -6,6 +6,7 @@ A burst starts many copies at once while requests wait, so this imports no more 
 import gc
 import os
 import sys
+from collections.abc import Callable
 from types import ModuleType
 
 
@@ -16,6 +17,19 @@ def advice(error: ModuleNotFoundError) -> str:
         f"scalws: {sys.executable} finds no module {error.name!r}; install its package with {install},"
         " or correct runtime.app, runtime.directory or runtime.venv\n"
     )
+
+
+def load_quickly(load: Callable[[], object]) -> object:
+    """Collects garbage rarely while the app is imported, which saves about a tenth of a large app's boot."""
+    usual = gc.get_threshold()
+    rare = (100_000, *usual[1:])
+    gc.set_threshold(*rare)
+    try:
+        return load()
+    finally:
+        gc.freeze()
+        if gc.get_threshold() == rare:  # unless the app has chosen its own
+            gc.set_threshold(*usual)
 
 
 def import_gunicorn() -> None:
@@ -56,7 +70,7 @@ def run_gunicorn() -> None:
 
         def load(self) -> object:
             try:
-                app = super().load()
+                app = load_quickly(super().load)
             except ModuleNotFoundError as error:
                 os.pwrite(last_words.fileno(), advice(error).encode(), 0)
                 raise
@@ -89,7 +103,7 @@ def watch_uvicorn_load() -> None:
 
     def load_or_stop(config: Config) -> None:
         try:
-            load(config)
+            load_quickly(lambda: load(config))
         except BaseException as error:
             if isinstance(error, ModuleNotFoundError):
                 sys.stderr.write(advice(error))

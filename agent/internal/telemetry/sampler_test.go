@@ -63,3 +63,21 @@ func TestAColdBurstDoesNotOverstateTheServiceTime(t *testing.T) {
 		t.Errorf("100 ms into a burst, the service time is %v ms", s.Snapshot().ServiceMs)
 	}
 }
+
+func TestCPUIsOverTheLastHalfSecondAndUnknownIsNotZero(t *testing.T) {
+	s := steady(100)
+	if got := s.Snapshot(); got.CPUUsed != nil || got.RequestWaitMs != nil {
+		t.Errorf("with no reading, the snapshot is %+v", got)
+	}
+	for range 50 {
+		s.AddCPU(CPU{Span: busyGap, Ran: 150 * time.Millisecond, Waited: 200 * time.Millisecond})
+		tick(s, 5, 5, 5)
+	}
+	if got := s.Snapshot(); *got.CPUUsed != 1.5 || *got.CPUWaiting != 2 || *got.RequestCPUMs != 30 || *got.RequestWaitMs != 40 || *got.Served != 250 {
+		t.Errorf("the snapshot is %+v", got)
+	}
+	s.AddCPU(CPU{Span: busyGap, WaitUnknown: true})
+	if got := s.Snapshot(); *got.CPUUsed != 1.2 || got.CPUWaiting != nil || got.RequestWaitMs != nil {
+		t.Errorf("after an idle reading without its waits, the snapshot is %+v", got)
+	}
+}

@@ -5,12 +5,13 @@
 //          (endless without count); an Upgrade request gets a WebSocket echo;
 //          /try/NAME is in attempts.js.
 // Query    id=ID notes the request in ./deliveries.log; delay=MS; status=CODE;
+//          burn=MS computes for that much CPU time; via=PORT first asks the backend there;
 //          allocate=MIB keeps that much more memory; hang=1 blocks the worker for
 //          good; exit=CODE ends it without an answer; unready=1 breaks the
 //          connection, and makes /healthz answer 503 from then on.
 // Settings come from the environment, or else from a file of the same name in the
 // working directory, which can change without making a new revision:
-//          BOOT_DELAY_MS, CRASH_AFTER_MS (0 is before listening), ALLOCATE_MIB,
+//          BOOT_BURN_MS, BOOT_DELAY_MS, CRASH_AFTER_MS (0 is before listening), ALLOCATE_MIB,
 //          IGNORE_SIGTERM, NEVER_READY, LISTEN_PORT (instead of $PORT),
 //          KEEP_ALIVE_MS (closes idle connections, unannounced).
 //          STALL_UNTIL (Unix ms) is read for each request, and holds its answer.
@@ -35,6 +36,11 @@ let unready = false;
 function allocate(mib) {
   // Filling it makes the kernel charge for it.
   if (mib > 0) kept.push(Buffer.alloc(mib * 2 ** 20, 1));
+}
+
+function burn(ms) {
+  const spent = () => (({ user, system }) => (user + system) / 1000)(process.cpuUsage());
+  for (const until = spent() + ms; spent() < until;);
 }
 
 function crash() {
@@ -75,6 +81,7 @@ function serve(request, response) {
   }
   if (query.has('hang')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   allocate(Number(query.get('allocate')));
+  burn(Number(query.get('burn')));
   if (pathname === '/events') return streamEvents(response, query);
   if (pathname.startsWith('/try/')) {
     return require('./attempts')(pathname.slice(5), query.get('on')).then((outcome) => response.end(JSON.stringify(outcome)));
@@ -89,7 +96,9 @@ function serve(request, response) {
     response.end(JSON.stringify(echo));
   };
   request.on('data', (chunk) => (echo.bytes += chunk.length));
-  request.on('end', () => setTimeout(answer, Math.max(Number(query.get('delay')), stallLeft())));
+  const answerInTime = () => setTimeout(answer, Math.max(Number(query.get('delay')), stallLeft()));
+  const askBackend = () => http.get({ host: '127.0.0.1', port: query.get('via') }, (reply) => reply.resume().on('end', answerInTime));
+  request.on('end', query.has('via') ? askBackend : answerInTime);
 }
 
 // Sends each frame back unmasked, for payloads below 64 KiB.
@@ -132,4 +141,5 @@ if (crashAfterMs === '0') crash();
 if (crashAfterMs) setTimeout(crash, Number(crashAfterMs));
 if (setting('IGNORE_SIGTERM')) process.on('SIGTERM', () => console.log('sample app: ignoring SIGTERM'));
 allocate(Number(setting('ALLOCATE_MIB')));
+burn(Number(setting('BOOT_BURN_MS') ?? 0));
 setTimeout(listen, Number(setting('BOOT_DELAY_MS') ?? 0));

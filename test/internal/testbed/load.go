@@ -34,6 +34,8 @@ type Traffic struct {
 	Delay time.Duration
 	// SlowPost, if set, is how long it takes over every fourth POST.
 	SlowPost time.Duration
+	// Query is added to each request's, as in "burn=20".
+	Query string
 }
 
 // An Exchange is one request and its fate.
@@ -72,7 +74,7 @@ func (b *Bed) StartLoad(traffic Traffic) *Load {
 }
 
 func (l *Load) run(ctx context.Context, number int) {
-	c := client{address: l.traffic.Address, keepAlive: number%2 == 0, timeout: l.bed.Patience}
+	c := client{address: l.traffic.Address, keepAlive: number%2 == 0, timeout: l.bed.Patience, query: l.traffic.Query}
 	defer c.close()
 	luck := rand.New(rand.NewPCG(uint64(number), 1))
 	pause(ctx, l.traffic.Period*time.Duration(number)/time.Duration(cmp.Or(l.traffic.Clients, 4)))
@@ -169,15 +171,15 @@ func (l *Load) Check() Report {
 
 // client avoids http.Transport, which would hide a lost GET by sending it again.
 type client struct {
-	address   string
-	keepAlive bool
-	timeout   time.Duration
-	conn      net.Conn
-	reader    *bufio.Reader
+	address, query string
+	keepAlive      bool
+	timeout        time.Duration
+	conn           net.Conn
+	reader         *bufio.Reader
 }
 
 func (c *client) send(method, id string, delay time.Duration, body string) (echo Echo, err error) {
-	request, err := http.NewRequest(method, fmt.Sprintf("http://localhost/?id=%s&delay=%d", id, delay.Milliseconds()), strings.NewReader(body))
+	request, err := http.NewRequest(method, fmt.Sprintf("http://localhost/?id=%s&delay=%d&%s", id, delay.Milliseconds(), c.query), strings.NewReader(body))
 	if err != nil {
 		return echo, err
 	}

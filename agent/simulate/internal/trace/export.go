@@ -31,6 +31,10 @@ type snapshot struct {
 	Requests  float64   `json:"requests"`
 	ServiceMs float64   `json:"service_ms"`
 	Extra     bool      `json:"extra"`
+
+	RequestCPUMs  float64 `json:"request_cpu_ms"`
+	RequestWaitMs float64 `json:"request_wait_ms"`
+	CPUAvailable  float64 `json:"cpu_available"`
 }
 
 func (e *export) parse(line []byte) (s snapshot, err error) {
@@ -51,6 +55,10 @@ func (e *export) parse(line []byte) (s snapshot, err error) {
 		return s, e.fault("requests is %v; give a whole number from 0 to 10^12", s.Requests)
 	case s.ServiceMs < 0 || s.ServiceMs > 1e9:
 		return s, e.fault("service_ms is %v; give a number from 0 to 10^9", s.ServiceMs)
+	case min(s.RequestCPUMs, s.RequestWaitMs) < 0 || max(s.RequestCPUMs, s.RequestWaitMs) > s.ServiceMs:
+		return s, e.fault("request_cpu_ms is %v and request_wait_ms %v; give parts of service_ms, from 0 to %v", s.RequestCPUMs, s.RequestWaitMs, s.ServiceMs)
+	case s.CPUAvailable != 0 && (s.CPUAvailable < 0.001 || s.CPUAvailable > 1e6):
+		return s, e.fault("cpu_available is %v; give cores, from 0.001 to 10^6", s.CPUAvailable)
 	}
 	return s, nil
 }
@@ -63,21 +71,32 @@ func (e *export) take(line []byte) error {
 	if e.app = cmp.Or(e.app, s.App); s.App != "" && s.App != e.app {
 		return e.fault("the snapshot is of %.70q, and earlier ones are of %.70q; give those of one app", s.App, e.app)
 	}
-	next := Bucket{Requests: int64(s.Requests), Service: time.Duration(s.ServiceMs * float64(time.Millisecond)), Line: e.line}
+	next := Bucket{
+		Requests: int64(s.Requests), Line: e.line, Cores: s.CPUAvailable,
+		Service: milliseconds(max(s.ServiceMs-s.RequestWaitMs, s.RequestCPUMs)), CPU: milliseconds(s.RequestCPUMs),
+	}
 	if e.held.Line > 0 {
 		if next.Width = s.Time.Sub(e.end); next.Width <= 0 {
 			e.warnOnce(&e.warnedOfOrder, e.line, "the time does not advance; such snapshots are ignored")
 			return nil
 		}
 		// A window in which no request ended has no service time of its own.
-		e.held.Service = cmp.Or(e.held.Service, next.Service)
-		next.Service = cmp.Or(next.Service, e.held.Service)
+		e.held.borrow(next)
+		next.borrow(e.held)
 		if err := e.send(next.Width); err != nil {
 			return err
 		}
 	}
 	e.held, e.end = next, s.Time
 	return nil
+}
+
+func milliseconds(n float64) time.Duration { return time.Duration(n * float64(time.Millisecond)) }
+
+func (b *Bucket) borrow(other Bucket) {
+	if b.Service == 0 {
+		b.Service, b.CPU, b.Cores = other.Service, other.CPU, cmp.Or(b.Cores, other.Cores)
+	}
 }
 
 func (e *export) send(limit time.Duration) error {

@@ -23,8 +23,10 @@ type Bucket struct {
 	Start    time.Time
 	Width    time.Duration
 	Requests int64
-	// Service is the recorded service time, or 0.
-	Service time.Duration
+	// Service is the recorded service time without waiting for a core, CPU its part on one, and Cores
+	// those that the app could have. Each is 0 if it was not recorded.
+	Service, CPU time.Duration
+	Cores        float64
 	// Line is where an error about this bucket should point.
 	Line int
 }

@@ -56,7 +56,14 @@ func (s Simulation) model() string {
 	if s.Options.ServiceTime > 0 {
 		service = s.Options.ServiceTime.String()
 	}
-	return fmt.Sprintf("Service time %s, boot time %v, concurrency %d, late after %v.", service, s.Options.BootTime, s.Concurrency, s.Options.SLO)
+	text := fmt.Sprintf("Service time %s, boot time %v, concurrency %d, late after %v.", service, s.Options.BootTime, s.Concurrency, s.Options.SLO)
+	if o := s.Options; o.Cores > 0 {
+		text += fmt.Sprintf(" On %g cores, a boot computes for %v.", o.Cores, o.BootCPU)
+	}
+	if cpu := s.Options.RequestCPU; cpu > 0 {
+		text += fmt.Sprintf(" A request computes for %v.", cpu)
+	}
+	return text
 }
 
 func policyLabel(r simulate.Result) string {
