@@ -28,7 +28,7 @@
 #          min: 1
 #          max: 8
 #          autoscale: auto    # recommend records decisions without applying them
-#          scaling: {type: demand}   # meets a burst at once
+#          scaling: {type: demand, size_by: cpu}   # meets a burst at once; cpu suits an event loop
 #          on_reload: keep    # a deploy under load keeps today's workers
 #    pools:
 #      agents:                # one session for each identity: scalwsctl acquire agents ana

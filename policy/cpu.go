@@ -23,12 +23,12 @@ func orZero(x *float64) float64 {
 	return *x
 }
 
-// workersForCores is the most workers that can help: those that would use up the
-// app's cores, and one more for the gaps between requests.
+// workersForCores is the most workers that can help: those that would use up the app's cores.
+// One more would bring no throughput, and its boot would take a core from the rest.
 func workersForCores(in *Input) int {
 	s := &in.Snapshot
 	if s.CPUUsed == nil || s.CPUAvailable == nil {
-		return math.MaxInt
+		return math.MaxInt32
 	}
 	// A worker at full load uses at least what it uses now, in the time in which it gets to run.
 	perWorker := *s.CPUUsed / max(float64(s.Ready)-orZero(s.CPUWaiting), 1e-9)
@@ -36,10 +36,9 @@ func workersForCores(in *Input) int {
 		perWorker = max(perWorker, float64(in.TargetConcurrency)*orZero(s.RequestCPUMs)/service)
 	}
 	if perWorker <= 0 {
-		return math.MaxInt
+		return math.MaxInt32
 	}
-	// A tenth of a worker is within the noise of these readings.
-	most := max(ceil(*s.CPUAvailable/min(perWorker, 1)-0.1), 1) + 1
+	most := max(ceil(saturated**s.CPUAvailable/min(perWorker, 1)), 1)
 	if *s.CPUUsed >= saturated**s.CPUAvailable {
 		return min(most, max(in.Current, 1))
 	}

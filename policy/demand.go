@@ -59,8 +59,8 @@ func (d Demand) wishWithinCPU(in *Input) (wish Wish, short bool) {
 		wish, need = d.wishByRequests(in)
 	}
 	most := workersForCores(in)
-	// The last worker that can help boots on cores that are full, so it is never started as room to spare.
-	size := min(in.Current+wish.By, most, max(need, in.Current, most-1))
+	// One worker too many is kept, since the cores that are available waver.
+	size := min(in.Current+wish.By, max(most, min(in.Current, most+1)))
 	// Clients that wait for their answers hide the need, but their queue shows it.
 	short = need > most || in.Current >= most && in.Snapshot.Queued > float64(in.Current)
 	if size == in.Current+wish.By && !short {
@@ -81,8 +81,11 @@ func (d Demand) wishByRequests(in *Input) (wish Wish, need int) {
 	if need > in.Current && s.Extra {
 		luck := chance * math.Sqrt(s.UsualRate/RateSpan.Seconds())
 		roomy, least := d.need(in, in.Rate, spare), int(float64(in.Current)*leastGrowth)
+		// Clients that wait for their answers never raise the rate, but no luck makes such a queue.
+		// Snapshots that lack Served were recorded under the rule without this exception.
+		longQueue := s.Served != nil && s.Queued >= float64(2*in.Current*max(in.TargetConcurrency, 1))
 		switch {
-		case d.need(in, max(in.Rate-luck, 0), 0) <= in.Current:
+		case !longQueue && d.need(in, max(in.Rate-luck, 0), 0) <= in.Current:
 			wish.By = 0
 		case least > roomy:
 			wish.By, more = least-in.Current, ", and growth is by a quarter at least"

@@ -38,10 +38,10 @@ func TestAnExportBringsItsCPU(t *testing.T) {
 	}
 	own, _ := Configured(cfg.Apps()[0])
 	const window = `{"time": "2026-01-01T00:00:10Z", "requests": 1500, "service_ms": 100`
-	for fields, want := range map[string]int{`}`: 16, `, "request_cpu_ms": 20, "request_wait_ms": 80, "cpu_available": 2}`: 3} {
+	for fields, want := range map[string]int{`}`: 16, `, "request_cpu_ms": 20, "request_wait_ms": 80, "cpu_available": 2}`: 2} {
 		report, err := Run(cfg.Apps()[0], []Policy{own}, "export", strings.NewReader(window+fields), Options{BootTime: time.Second, SLO: time.Second})
-		if err != nil || report.Results[0].PeakWorkers > want || report.Results[0].PeakWorkers < want-1 {
-			t.Errorf("with %s: got %+v, %v; want a peak of %d workers, or one fewer", fields, report, err, want)
+		if err != nil || report.Results[0].PeakWorkers != want {
+			t.Errorf("with %s: got %+v, %v; want a peak of %d workers", fields, report, err, want)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (p *processor) speed() float64 { return min(p.cores/float64(len(p.jobs)), 1
 
 // advance returns what requests did meanwhile.
 func (p *processor) advance(elapsed time.Duration) telemetry.CPU {
-	did := telemetry.CPU{Span: elapsed, Unknown: p.cores == 0}
+	did := telemetry.CPU{Span: elapsed, Unknown: p.cores == 0 && elapsed > 0}
 	if len(p.jobs) > 0 {
 		each, requests := time.Duration(math.Ceil(float64(elapsed)*p.speed())), time.Duration(len(p.jobs)-p.boots)
 		p.given += each

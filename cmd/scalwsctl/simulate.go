@@ -85,7 +85,7 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 			return cli.Usagef("--boot-time is %v; give 0s or more", o.BootTime)
 		case o.RequestCPU < 0 || o.BootCPU < 0:
 			return cli.Usagef("--request-cpu is %v and --boot-cpu %v; give 0s or more", o.RequestCPU, o.BootCPU)
-		case flags.Changed("cores") && !(o.Cores >= 0.01 && o.Cores <= 1e6): //nolint:staticcheck // This form refuses NaN too.
+		case flags.Changed("cores") && !(o.Cores >= 0.01 && o.Cores <= 1e6):
 			return cli.Usagef("--cores is %v; give 0.01 to 10^6, such as 2", o.Cores)
 		case o.SLO <= 0:
 			return cli.Usagef("--slo is %v; give a time above 0, such as 500ms", o.SLO)

@@ -29,11 +29,8 @@ func HasRoom(free, booting float64) bool {
 // usual is how long its app's last boot computed, or 0 if that is unknown. An app that
 // may simply be slow to boot waits longer for its own boots than other apps do.
 func Patience(usual time.Duration, sameApp bool) time.Duration {
-	switch {
-	case usual > 0:
-		return 2*usual + time.Second
-	case sameApp:
+	if usual == 0 && sameApp {
 		return 10 * time.Second
 	}
-	return 3 * time.Second
+	return max(2*usual+time.Second, 3*time.Second)
 }

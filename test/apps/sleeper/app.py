@@ -1,15 +1,9 @@
-"""The workload of `make bench`. It sleeps instead of computing, so that a small host can run many copies."""
+"""A workload of `make bench`. It sleeps instead of computing, so that a small host can run many copies."""
 
-import mmap
 import time
-from pathlib import Path
 
 BOOT_SECONDS = 1.0
 REQUEST_SECONDS = 0.1
-
-# Python closes a source file once it is read. A mapping stays, and shows in /proc which processes hold the app.
-with Path(__file__).open("rb") as file:
-    MAPPING = mmap.mmap(file.fileno(), length=0, access=mmap.ACCESS_READ)
 
 time.sleep(BOOT_SECONDS)
 
