@@ -34,7 +34,7 @@ func TestGettingStartedWorksAsWritten(t *testing.T) {
 			b.Output("dpkg", "--purge", "scalws")
 			b.Must(os.RemoveAll("/srv/shop"))
 		}()
-		follow(step("1. An app that listens on `$PORT`"))
+		follow(step("1. An app"))
 		follow(step("2. Its entry"), "Hello from slot 1")
 		follow(step("3. Load"), "Hello from slot 2", "scale_up")
 		follow(step("4. A deploy"), "Welcome from slot")
