@@ -1,4 +1,5 @@
-// Package cgroupfs reads a cgroup v2 group's memory and CPU files.
+// Package cgroupfs reads a cgroup v2 group's memory and CPU files, and freezes,
+// thaws and reclaims it.
 //
 // A reading is whole or it is an error: no limit, a missing controller, cgroup
 // v1 and a removed group are each told apart from zero.
@@ -30,7 +31,7 @@ var (
 	ErrNoController = errors.New("controller is not enabled for this cgroup")
 	// ErrV1 means the directory is in, or would be below, a cgroup v1 hierarchy.
 	ErrV1 = errors.New("cgroup v1 is not supported; boot with systemd.unified_cgroup_hierarchy=1")
-	// ErrGone means the group was removed, before or during the read.
+	// ErrGone means the group was removed, before or during the read or write.
 	ErrGone = errors.New("cgroup does not exist")
 )
 
@@ -68,23 +69,31 @@ func findKey(text, name string) (uint64, error) {
 	return 0, fmt.Errorf("%s: %w", name, errNoKey)
 }
 
-// diagnose names the cause of a failed read. The kernel answers ENOENT for
-// three different situations, which only the directories around tell apart.
+// diagnose names the cause of a failed read.
 func diagnose(dir, controller string, err error) error {
+	return fmt.Errorf("read %s of %s: %w", controller, dir, cause(dir, controller, err))
+}
+
+// noController stands for the controller of a file that every group has.
+const noController = ""
+
+// cause explains a failed read or write. The kernel answers ENOENT for three
+// different situations, which only the directories around tell apart.
+func cause(dir, controller string, err error) error {
 	switch {
 	case errors.Is(err, syscall.ENODEV): // removed while the file was open
-		err = ErrGone
+		return ErrGone
 	case errors.Is(err, fs.ErrNotExist):
-		err = whyMissing(dir, controller)
+		return whyMissing(dir, controller)
 	}
-	return fmt.Errorf("read %s of %s: %w", controller, dir, err)
+	return err
 }
 
 func whyMissing(dir, controller string) error {
 	// Every v2 group has this file, for as long as it exists.
 	enabled, listErr := fscommon.GetCgroupParamString(dir, "cgroup.controllers")
 	switch {
-	case listErr == nil && !strings.Contains(" "+enabled+" ", " "+controller+" "):
+	case listErr == nil && controller != noController && !strings.Contains(" "+enabled+" ", " "+controller+" "):
 		return ErrNoController
 	case listErr == nil:
 		// Removal takes a controller's files first, and the group's own last.

@@ -60,10 +60,7 @@ func QuotaCores(dir string) (float64, error) {
 
 // SetCPUWeight sets a group's share of the CPU beside its siblings. Its error may wrap ErrNoController.
 func SetCPUWeight(dir string, weight int) error {
-	if err := cgroups.WriteFile(dir, "cpu.weight", strconv.Itoa(weight)); err != nil {
-		return diagnose(dir, "cpu", err)
-	}
-	return nil
+	return set(dir, "cpu", "cpu.weight", strconv.Itoa(weight))
 }
 
 func microseconds(n uint64) time.Duration {

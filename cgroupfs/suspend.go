@@ -3,16 +3,62 @@ package cgroupfs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"syscall"
+	"time"
+)
 
-	"github.com/opencontainers/runc/libcontainer/cgroups"
+// The kernel freezes a group in well under a millisecond, unless a process is waiting for a disk.
+const (
+	firstFreezerPause = 200 * time.Microsecond
+	lastFreezerPause  = 20 * time.Millisecond
 )
 
 // Frozen reports whether the kernel has frozen all of a group's processes.
+// Its error may wrap ErrV1 or ErrGone.
 func Frozen(dir string) (bool, error) {
 	var frozen uint64
-	err := readKeys(dir, "cgroup.events", key{"frozen", &frozen})
-	return frozen == 1, err
+	if err := readKeys(dir, "cgroup.events", key{"frozen", &frozen}); err != nil {
+		return false, fmt.Errorf("read cgroup.events of %s: %w", dir, cause(dir, noController, err))
+	}
+	return frozen == 1, nil
+}
+
+// Freeze returns once the kernel has frozen all of a group's processes. If ctx ends
+// during the wait, the group may still freeze: only Thaw takes the request back.
+// Its error may wrap ErrV1 or ErrGone.
+//
+// A frozen process handles no signal, so thaw a group before asking it to stop.
+func Freeze(ctx context.Context, dir string) error {
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("freeze %s: %w", dir, err)
+	}
+	if err := set(dir, noController, "cgroup.freeze", "1"); err != nil {
+		return err
+	}
+	return awaitFrozen(ctx, dir, true)
+}
+
+// Thaw returns once a group's processes go on, which they do not while a group above
+// is frozen. It thaws even if ctx has ended. Its error may wrap ErrV1 or ErrGone.
+func Thaw(ctx context.Context, dir string) error {
+	if err := set(dir, noController, "cgroup.freeze", "0"); err != nil {
+		return err
+	}
+	return awaitFrozen(ctx, dir, false)
+}
+
+func awaitFrozen(ctx context.Context, dir string, want bool) error {
+	for pause := firstFreezerPause; ; pause = min(2*pause, lastFreezerPause) {
+		if frozen, err := Frozen(dir); err != nil || frozen == want {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the freezer of %s: %w", dir, ctx.Err())
+		case <-time.After(pause):
+		}
+	}
 }
 
 // Reclaim takes from a group all the memory that the kernel can: its file cache
@@ -20,11 +66,11 @@ func Frozen(dir string) (bool, error) {
 // brought memory.reclaim.
 func Reclaim(ctx context.Context, dir string) error {
 	for ctx.Err() == nil {
-		err := cgroups.WriteFile(dir, "memory.reclaim", "16M")
+		err := set(dir, "memory", "memory.reclaim", "16M")
 		if errors.Is(err, syscall.EAGAIN) { // less than that was left
 			return nil
 		} else if err != nil {
-			return diagnose(dir, "memory", err)
+			return err
 		}
 	}
 	return ctx.Err()
