@@ -68,6 +68,17 @@ type lease struct {
 	conn     socket
 	answered bool
 	stream   bool
+	// awaited is whether the lease counts in its slot's awaiting.
+	awaited bool
+}
+
+func (l *lease) setAwaited(awaited bool) {
+	if awaited && !l.awaited {
+		l.slot.awaiting++
+	} else if !awaited && l.awaited {
+		l.slot.awaiting--
+	}
+	l.awaited = awaited
 }
 
 func (l *lease) capped() bool { return l.spec.MaxConcurrency > 0 }
@@ -159,10 +170,10 @@ func (b *balancer) wait(ctx context.Context, t *ticket, timeout time.Duration) e
 
 func (t *ticket) grant(s *slot, now time.Duration) {
 	s.held++
-	s.awaiting++
 	s.requests++
 	*s.active++
 	t.lease = lease{slot: s, spec: s.spec, since: now, conn: s.takeIdle()}
+	t.setAwaited(true)
 }
 
 // answered records response headers: the worker's if t has a lease, else the proxy's own.
@@ -175,15 +186,22 @@ func (b *balancer) answered(t *ticket, a answer) {
 		return
 	}
 	t.answered, t.stream = true, a.stream
-	t.slot.awaiting--
 	t.slot.lastAnswer = now
 	if t.stream {
+		t.setAwaited(false)
 		t.slot.streams++
 		b.meter.streams++
 		if !t.capped() {
 			b.meter.inFlight--
 		}
 	}
+}
+
+// bodyOverdue records that the worker has sent none of t's body for response_timeout, or that it sends again.
+func (b *balancer) bodyOverdue(t *ticket, overdue bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t.setAwaited(!overdue)
 }
 
 // fail ends a lease that brought no answer, and acts on what that says of the slot.
@@ -197,11 +215,15 @@ func (b *balancer) fail(t *ticket, f *failure) {
 	}
 	// The probe takes the freed place, ahead of the queue: the worker may be hung.
 	s.probeDue = s.watched() && (s.probeDue || f.kind != abandoned)
+	if f.kind == abandoned && f.sent {
+		s.noteAbandoned(now)
+	}
 	t.last = s
 	b.release(t, f.sent, now)
 }
 
-func (b *balancer) depart(t *ticket) {
+// depart ends a request. unfinished says that the worker's response did not reach its end.
+func (b *balancer) depart(t *ticket, unfinished bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := b.meter.advance()
@@ -209,18 +231,28 @@ func (b *balancer) depart(t *ticket) {
 	if !t.stream || t.capped() {
 		b.meter.inFlight--
 	}
-	if t.slot != nil {
-		b.release(t, t.answered, now)
+	s := t.slot
+	switch {
+	case s == nil:
+		return
+	case unfinished:
+		// An overdue body has had its time already.
+		if t.awaited || t.stream {
+			s.noteAbandoned(now)
+		}
+		// The worker may be stuck in that response, so a probe tries its place before a request does.
+		s.probeDue = s.probeDue || t.capped() && s.watched()
+	case t.answered && !t.stream:
+		s.lastAnswer = now
 	}
+	b.release(t, t.answered, now)
 }
 
 func (b *balancer) release(t *ticket, served bool, now time.Duration) {
 	s := t.slot
 	s.held--
 	*s.active--
-	if !t.answered {
-		s.awaiting--
-	}
+	t.setAwaited(false)
 	if t.stream {
 		s.streams--
 		b.meter.streams--

@@ -44,10 +44,13 @@ type call struct {
 	// budget is how many more bytes may be read.
 	budget int64
 
-	body     io.Reader
-	flush    bool
-	complete bool
-	reusable bool
+	// body is nil for an upgraded connection.
+	body io.Reader
+	// timesBody is set once the headers of a response that is no stream have come.
+	timesBody bool
+	flush     bool
+	complete  bool
+	reusable  bool
 }
 
 func dial(ctx context.Context, spec *wire.Slot, timeout time.Duration) (socket, error) {
@@ -214,6 +217,9 @@ func (c *call) end() socket {
 type callConn call
 
 func (c *callConn) Read(p []byte) (int, error) {
+	if c.timesBody {
+		return (*call)(c).readBody(p)
+	}
 	if c.budget <= 0 {
 		return 0, errHeaderSize
 	}

@@ -192,6 +192,7 @@ func (x *exchange) accept(res *http.Response) {
 	}
 	// ReverseProxy flushes the others itself, from another goroutine.
 	x.call.flush = !a.stream && res.ContentLength > 0
+	x.call.timesBody = !a.stream
 	if res.Header["Content-Type"] == nil {
 		x.w.Header()["Content-Type"] = nil // or the server would guess one
 	}
@@ -253,10 +254,12 @@ func (x *exchange) writeError(status int, text string) {
 }
 
 func (x *exchange) finish() {
+	unfinished := false
 	if x.call != nil {
+		unfinished = x.call.body != nil && !x.call.complete
 		x.ticket.conn = x.call.end()
 		x.client.streaming.Store(false)
 	}
 	x.body.discard()
-	x.proxy.balancer.depart(&x.ticket)
+	x.proxy.balancer.depart(&x.ticket, unfinished)
 }

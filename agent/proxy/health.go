@@ -60,17 +60,19 @@ func (b *balancer) startDueProbe(s *slot, now time.Duration) {
 	s.closeIdle(now)
 	p := probe{spec: s.spec, booted: s.booted, timeout: bootProbeTime}
 	if s.booted {
-		p.timeout = min(b.settings().ResponseTimeout, maxProbeTime)
+		p.timeout = b.probeTime()
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.probeDue, s.cancelProbe = false, cancel
 	b.probes.Go(func() {
 		defer cancel()
-		b.probed(ctx, s, p.run(ctx))
+		b.probed(ctx, s, p.run(ctx), now)
 	})
 }
 
-func (b *balancer) probed(ctx context.Context, s *slot, f *failure) {
+func (b *balancer) probeTime() time.Duration { return min(b.settings().ResponseTimeout, maxProbeTime) }
+
+func (b *balancer) probed(ctx context.Context, s *slot, f *failure, began time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s.cancelProbe = nil
@@ -79,7 +81,7 @@ func (b *balancer) probed(ctx context.Context, s *slot, f *failure) {
 	}
 	now := b.meter.advance()
 	if ctx.Err() == nil {
-		b.judge(s, f, now)
+		b.judge(s, f, began, now)
 	}
 	if s.health == wire.Healthy {
 		b.checkAfter(s, b.silence)
@@ -91,11 +93,14 @@ func (b *balancer) probed(ctx context.Context, s *slot, f *failure) {
 	b.dispatch(now)
 }
 
-func (b *balancer) judge(s *slot, f *failure, now time.Duration) {
+func (b *balancer) judge(s *slot, f *failure, began, now time.Duration) {
 	if f == nil {
 		s.booted, s.wasHealthy, s.timeouts, s.lastAnswer = true, true, 0, now
 		b.setHealth(s, wire.Healthy, "", now)
 		return
+	}
+	if s.timeouts == 0 {
+		s.firstTimeout = began
 	}
 	if f.kind == timedOut {
 		s.timeouts++
@@ -106,11 +111,25 @@ func (b *balancer) judge(s *slot, f *failure, now time.Duration) {
 		s.booted = false
 	}
 	health := wire.Unready
-	// A request that is still within response_timeout may be all that blocks the worker.
-	if s.wasHealthy && s.timeouts >= hungAfter && s.awaiting == 0 {
+	if b.hung(s, now) {
 		health = wire.Hung
 	}
 	b.setHealth(s, health, f.Error(), now)
+}
+
+func (b *balancer) hung(s *slot, now time.Duration) bool {
+	// A full backlog fails a probe at once, so the count alone says nothing of how long the worker was silent.
+	silent := s.timeouts >= hungAfter && now-max(s.firstTimeout, s.lastAnswer) >= hungAfter*b.probeTime()
+	// A request that is still within response_timeout may be all that blocks the worker, even if its client has left.
+	busy := s.awaiting > 0 || s.abandonedAt > s.lastAnswer && now-s.abandonedAt < b.settings().ResponseTimeout
+	return s.wasHealthy && silent && !busy
+}
+
+// noteAbandoned records that the worker may still be busy with a request whose client has left.
+func (s *slot) noteAbandoned(now time.Duration) {
+	if s.abandonedAt <= s.lastAnswer {
+		s.abandonedAt = now
+	}
 }
 
 func (b *balancer) setHealth(s *slot, health wire.Health, detail string, now time.Duration) {

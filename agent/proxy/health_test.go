@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -71,17 +73,36 @@ func TestHungWorkerLeavesTheRotationAndRecovers(t *testing.T) {
 	equal(t, "status", receive(t, second).status, 200)
 }
 
-func TestBusyWorkerIsNotHung(t *testing.T) {
-	b := newRig(t).start().proxy.balancer
-	s := &slot{spec: &wire.Slot{}, health: wire.Healthy, wasHealthy: true, awaiting: 1}
-	timeout := &failure{kind: timedOut, cause: os.ErrDeadlineExceeded}
-	for range 2 * hungAfter {
-		b.judge(s, timeout, 0)
-		equal(t, "health", s.health, wire.Unready)
+func TestHowLongAWorkerMustBeSilentToBeHung(t *testing.T) {
+	const start, never = time.Hour, 10 * time.Minute
+	for name, c := range map[string]struct {
+		probeTakes                time.Duration
+		awaiting                  int
+		answersAt, clientLeavesAt time.Duration
+		want                      time.Duration
+	}{
+		"probes time out":                {probeTakes: 5 * time.Second, want: 15 * time.Second},
+		"a full backlog fails them":      {probeTakes: 10 * time.Millisecond, want: 15 * time.Second},
+		"the proxy itself was held up":   {probeTakes: time.Minute, want: 3 * time.Minute},
+		"it answers a request":           {probeTakes: time.Second, answersAt: 10 * time.Second, want: 25 * time.Second},
+		"a request is within its time":   {probeTakes: time.Second, awaiting: 1, want: never},
+		"a client left its request":      {probeTakes: time.Second, clientLeavesAt: time.Second, want: 61 * time.Second},
+		"it answers after a client left": {probeTakes: time.Second, clientLeavesAt: time.Second, answersAt: 2 * time.Second, want: 17 * time.Second},
+	} {
+		b := newBalancer(time.Minute, log.New(io.Discard, "", 0))
+		s := &slot{spec: &wire.Slot{}, health: wire.Healthy, wasHealthy: true, awaiting: c.awaiting}
+		var passed time.Duration
+		for s.health != wire.Hung && passed < never {
+			switch passed += c.probeTakes; passed {
+			case c.answersAt:
+				s.lastAnswer = start + passed
+			case c.clientLeavesAt:
+				s.noteAbandoned(start + passed)
+			}
+			b.judge(s, &failure{kind: timedOut, cause: os.ErrDeadlineExceeded}, start+passed-c.probeTakes, start+passed)
+		}
+		equal(t, name+": hung after", passed, c.want)
 	}
-	s.awaiting = 0
-	b.judge(s, timeout, 0)
-	equal(t, "health", s.health, wire.Hung)
 }
 
 func TestSilentSlotIsProbedWithinItsCap(t *testing.T) {

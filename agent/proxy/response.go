@@ -3,8 +3,10 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"time"
 )
 
 // adopt gives res a body whose end the call can see.
@@ -31,6 +33,31 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		b.complete = true
 	} else if err != nil && b.x.in.Context().Err() != nil {
 		err = context.Canceled // which ReverseProxy does not log
+	}
+	return n, err
+}
+
+// readBody gives the worker response_timeout for each piece of a body. Only then is
+// it asked for one, so the time that a client takes to read never counts.
+//
+// A capped worker's response is then cut, since it holds a place that requests and
+// probes need. Any other goes on, and probes tell whether its worker hangs.
+func (c *call) readBody(p []byte) (int, error) {
+	t, timeout := &c.x.ticket, c.x.plan.ResponseTimeout
+	for left := timeout; left > 0; left = timeout - c.upload.idleFor() {
+		_ = c.conn.SetReadDeadline(time.Now().Add(left))
+		if n, err := c.conn.Read(p); !isTimeout(err) {
+			return n, err
+		}
+	}
+	c.x.proxy.balancer.bodyOverdue(t, true)
+	if t.capped() {
+		return 0, fmt.Errorf("slot %s sent no more of its response within the response_timeout of %s", t.spec.Name, timeout)
+	}
+	_ = c.conn.SetReadDeadline(time.Time{})
+	n, err := c.conn.Read(p)
+	if n > 0 {
+		c.x.proxy.balancer.bodyOverdue(t, false)
 	}
 	return n, err
 }

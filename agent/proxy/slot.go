@@ -25,7 +25,7 @@ type slot struct {
 
 	held     int // requests and streams
 	streams  int
-	awaiting int // requests that have had no answer yet
+	awaiting int // requests that are within response_timeout, for their headers or more of their body
 	requests uint64
 	idle     []idleConn // oldest first
 
@@ -34,10 +34,14 @@ type slot struct {
 	// booted is whether the listening process is known to have been healthy.
 	booted     bool
 	wasHealthy bool
-	timeouts   int
-	lastAnswer time.Duration
-	downSince  time.Duration
-	timer      *time.Timer
+	// timeouts counts the probes in a row that timed out. The first began at firstTimeout.
+	timeouts     int
+	firstTimeout time.Duration
+	lastAnswer   time.Duration
+	// abandonedAt is when a client first left a request since lastAnswer, if it is later than that.
+	abandonedAt time.Duration
+	downSince   time.Duration
+	timer       *time.Timer
 	// probeDue slots give their next free place to a probe.
 	probeDue    bool
 	cancelProbe context.CancelFunc // set while a probe runs

@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"sync"
@@ -50,6 +51,9 @@ type upload struct {
 	stopped   bool
 	stalled   bool
 	clientErr error
+	// reading is set while the upload waits for the client, and lastRead is when it last did.
+	reading  bool
+	lastRead time.Time
 }
 
 func (c *call) startUpload(out *http.Request) {
@@ -96,14 +100,28 @@ func (u *upload) Read(p []byte) (int, error) {
 		return 0, errUploadStopped
 	}
 	n, err := u.body.source.Read(p)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.reading, u.lastRead = false, time.Now()
 	if err == io.EOF {
 		u.body.ended.Store(true)
 	} else if err != nil {
-		u.mu.Lock()
 		u.clientErr = err
-		u.mu.Unlock()
 	}
 	return n, err
+}
+
+// idleFor is how long the worker has had no reason to wait for the client, and has taken none of the body.
+func (u *upload) idleFor() time.Duration {
+	if u == nil {
+		return math.MaxInt64
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.reading {
+		return 0
+	}
+	return time.Since(u.lastRead)
 }
 
 func (u *upload) armRead() bool {
@@ -112,6 +130,7 @@ func (u *upload) armRead() bool {
 	if u.stopped {
 		return false
 	}
+	u.reading = true
 	u.body.started.Store(true)
 	_ = u.body.client.SetReadDeadline(time.Now().Add(u.call.x.proxy.limits.stall))
 	return true

@@ -138,7 +138,7 @@ const (
 	// Unready slots have not passed a probe yet, refuse connections, or fail ReadyPath.
 	Unready Health = "unready"
 	Healthy Health = "healthy"
-	// Hung slots were healthy once, and then let several probes in a row time out.
+	// Hung slots were healthy once, and then were silent for as long as several probes may take.
 	Hung Health = "hung"
 )
 
