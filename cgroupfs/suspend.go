@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// The kernel freezes a group in well under a millisecond, unless a process is waiting for a disk.
+// A freeze is usually done at once, but waits for a process that is waiting for a disk.
 const (
 	firstFreezerPause = 200 * time.Microsecond
 	lastFreezerPause  = 20 * time.Millisecond

@@ -1,6 +1,7 @@
 package cgroupfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +11,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/cgroups"
 )
 
-// write makes one write(2) to a group's file, and returns the kernel's answer.
+// write returns the kernel's answer to a write to a group's file, even if that is EAGAIN.
 //
 // The library's WriteFile can block for ever. Where openat2 is refused, as under
 // RestrictSUIDSGID=, it opens the file for Go's poller, which takes EAGAIN to mean
@@ -25,11 +26,18 @@ func write(dir, file, text string) error {
 		return err
 	}
 	defer f.Close()
-	for {
-		if _, err := syscall.Write(int(f.Fd()), []byte(text)); !errors.Is(err, syscall.EINTR) {
-			return err
-		}
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
 	}
+	var answer error
+	err = raw.Write(func(fd uintptr) (done bool) {
+		for answer = syscall.EINTR; errors.Is(answer, syscall.EINTR); {
+			_, answer = syscall.Write(int(fd), []byte(text))
+		}
+		return true
+	})
+	return cmp.Or(err, answer)
 }
 
 // set writes one of a controller's files, and names the cause of a failure.
