@@ -42,10 +42,11 @@ func (m *Manager) Restart(ctx context.Context, unit string) error {
 }
 
 // Stop returns once the unit has stopped, and clears a failed state so that
-// systemd can forget it. An unknown unit is already stopped.
+// systemd can forget it. An unknown unit is already stopped. Stop undoes Freeze,
+// but a caller that froze the unit's cgroup itself must thaw it first.
 func (m *Manager) Stop(ctx context.Context, unit string) error {
 	if path.Ext(unit) == ".service" {
-		_ = m.Thaw(ctx, unit) // systemd 257 refuses to stop a frozen unit. One that does not run cannot be thawed.
+		m.thawToStop(ctx, unit)
 	}
 	if err := m.run(ctx, unit, stopJob); err != nil && errorName(err) != errNoSuchUnit {
 		return wrap("stop", unit, err)

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// dbus-daemon allows a connection 128 pending replies, and State awaits 9 at once.
+	// dbus-daemon allows a connection 128 pending replies, and State awaits 10 at once.
 	maxCalls = 12
 
 	firstRetryDelay = 10 * time.Millisecond

@@ -44,7 +44,13 @@ type State struct {
 	ControlGroup string
 	// Job is whether a job is queued or running.
 	Job bool
+	// Freezer is a service's FreezerState. It tells only of freezes that systemd was asked for.
+	Freezer string
 }
+
+// FrozenBySystemd reports whether systemd has frozen a service, or is freezing it.
+// Thawing its cgroup does not change that; only Manager.Thaw does.
+func (s State) FrozenBySystemd() bool { return s.Freezer == "frozen" || s.Freezer == "freezing" }
 
 // Running reports whether the unit is active and, if a service, has a main process.
 func (s State) Running() bool {
@@ -129,6 +135,7 @@ func (l *link) state(ctx context.Context, unit string) (State, error) {
 	switch path.Ext(unit) {
 	case ".service":
 		wanted = append(wanted,
+			property{unitIface, "FreezerState", &s.Freezer},
 			property{serviceIface, "Result", &s.Result},
 			property{serviceIface, "MainPID", &s.PID},
 			property{serviceIface, "ExecMainCode", &code},
