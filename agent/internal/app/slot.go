@@ -207,7 +207,7 @@ func (a *App) stop(s *slot, now time.Time, done func()) {
 // stopWithin kills the unit after grace. Its file allows a whole stop_timeout, for stops without the agent.
 func (a *App) stopWithin(ctx context.Context, unit string, grace time.Duration) error {
 	stopped := make(chan error, 1)
-	go func() { stopped <- a.host.Manager.Stop(ctx, unit) }()
+	go func() { stopped <- a.host.Stop(ctx, unit) }()
 	select {
 	case err := <-stopped:
 		return err

@@ -159,7 +159,7 @@ func (a *App) thawWanted(now time.Time) {
 		case s.phase != thawing || a.tracker.Busy(s.unit):
 		case s.frozen:
 			s.cancelReclaim()
-			a.runFreezer(s, "thawed", a.host.Manager.Thaw, func() { s.frozen = false })
+			a.runFreezer(s, "thawed", a.host.Thaw, func() { s.frozen = false })
 		default:
 			s.enter(ready, now)
 			a.booted(s)

@@ -22,11 +22,22 @@ func Frozen(state units.State) bool {
 
 // Freeze stops the processes of a unit that was last seen in state.
 func (h *Host) Freeze(ctx context.Context, unit string, state units.State) error {
-	if err := h.Manager.Freeze(ctx, unit); err != nil || Frozen(state) {
+	return cgroupfs.Freeze(ctx, CgroupDir(state))
+}
+
+// Thaw lets a unit's processes go on.
+func (h *Host) Thaw(ctx context.Context, unit string) error {
+	state, err := h.Manager.State(ctx, unit)
+	if err != nil {
 		return err
 	}
-	// systemd took the unit for frozen already.
-	return errors.Join(h.Manager.Thaw(ctx, unit), h.Manager.Freeze(ctx, unit))
+	return cgroupfs.Thaw(ctx, CgroupDir(state))
+}
+
+// Stop thaws a unit first, so that it can handle its stop signal.
+func (h *Host) Stop(ctx context.Context, unit string) error {
+	_ = h.Thaw(ctx, unit) // a unit that does not run has no cgroup
+	return h.Manager.Stop(ctx, unit)
 }
 
 // reclaiming keeps a wave of freezes from filling the disk's queue with swap.
@@ -71,7 +82,7 @@ func (h *Host) ThawAll(ctx context.Context, frozen []string) {
 	var all sync.WaitGroup
 	for _, unit := range frozen {
 		all.Go(func() {
-			if err := h.Manager.Thaw(ctx, unit); err != nil {
+			if err := h.Thaw(ctx, unit); err != nil {
 				log.Print(err)
 			}
 		})

@@ -115,7 +115,7 @@ func (p *Pool) freeze(s *session) {
 func (p *Pool) thaw(s *session) {
 	s.calm()
 	s.frozen = false
-	p.tracker.Run(s.unit, jobTimeout, p.host.Manager.Thaw, func(err error) {
+	p.tracker.Run(s.unit, jobTimeout, p.host.Thaw, func(err error) {
 		if s.frozen, s.retryAt = err != nil, (time.Time{}); err != nil {
 			p.retry(s, err)
 		}
@@ -124,7 +124,7 @@ func (p *Pool) thaw(s *session) {
 
 func (p *Pool) stop(s *session) {
 	s.calm()
-	p.run(s, p.cfg.Sessions.StopTimeout+jobTimeout, p.host.Manager.Stop, func() {
+	p.run(s, p.cfg.Sessions.StopTimeout+jobTimeout, p.host.Stop, func() {
 		p.forget(s)
 		for _, done := range s.stopped {
 			close(done)
