@@ -5,11 +5,11 @@ package bench
 import (
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
@@ -101,15 +101,12 @@ func countSlots(pids []int) int {
 	return len(slots)
 }
 
-// frozenSlots asks systemd, and not the agent.
-func frozenSlots(b *testbed.Bed, id string) int {
-	slots := b.App(id).Slots
-	if len(slots) == 0 {
-		return 0
+// frozenSlots asks the kernel, and not the agent.
+func frozenSlots(b *testbed.Bed, id string) (n int) {
+	for _, slot := range b.App(id).Slots {
+		if frozen, _ := testbed.Frozen(admin.Session{PID: slot.PID}); frozen {
+			n++
+		}
 	}
-	args := []string{"show", "--value", "--property", "FreezerState"}
-	for _, slot := range slots {
-		args = append(args, slot.Unit)
-	}
-	return len(slices.DeleteFunc(strings.Fields(b.Systemctl(args...)), func(state string) bool { return state != "frozen" }))
+	return n
 }
