@@ -1,12 +1,10 @@
 package tenant
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/user"
 	"strconv"
 
@@ -58,10 +56,8 @@ func FindAccount(ctx context.Context, t *config.Tenant, userManager bool) (Accou
 // createUser makes a static user: a dynamic one's UID is recycled, and its files with it.
 func createUser(ctx context.Context, name, tenant string) error {
 	line := fmt.Sprintf(`u %s - "scalws tenant %s" %s`, name, tenant, units.HomeDir(tenant))
-	// In a unit of its own, since scalwsd.service cannot write to /etc.
-	cmd := exec.CommandContext(ctx, "systemd-run", "--quiet", "--wait", "--pipe", "--collect", "--", "systemd-sysusers", "--inline", line)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("tenant %s: create the user %s: %w: %s", tenant, name, err, bytes.TrimSpace(out))
+	if err := runSetup(ctx, nil, "systemd-sysusers", "--inline", line); err != nil {
+		return fmt.Errorf("tenant %s: create the user %s: %w", tenant, name, err)
 	}
 	return nil
 }

@@ -1,11 +1,9 @@
 package tenant
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 )
@@ -20,12 +18,10 @@ func (a Account) GiveDirectory(ctx context.Context, path string) error {
 	if _, err := os.Lstat(path); a.Name == "" || err == nil || !onlyRootControls(parent) {
 		return nil
 	}
-	// In a unit of its own, since scalwsd.service can write to little. Through the
-	// environment, since systemd would expand a dollar in an argument.
-	cmd := exec.CommandContext(ctx, "systemd-run", "--quiet", "--wait", "--pipe", "--collect", "--setenv=NEW="+path, "--",
-		"install", "-d", "-m", "0700", "-o", strconv.Itoa(a.UID), "-g", strconv.Itoa(a.GID), "${NEW}")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("make its directory: %w: %s", err, bytes.TrimSpace(out))
+	// Through the environment, since systemd would expand a dollar in an argument.
+	err := runSetup(ctx, []string{"NEW=" + path}, "install", "-d", "-m", "0700", "-o", strconv.Itoa(a.UID), "-g", strconv.Itoa(a.GID), "${NEW}")
+	if err != nil {
+		return fmt.Errorf("make its directory: %w", err)
 	}
 	return nil
 }
