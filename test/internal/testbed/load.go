@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +23,8 @@ import (
 type Traffic struct {
 	// Address is host:port, or the path of a Unix socket.
 	Address string
+	// Path defaults to "/".
+	Path string
 	// Clients defaults to 4.
 	Clients int
 	// Pause between an answer and the client's next request defaults to 25 ms.
@@ -74,7 +78,7 @@ func (b *Bed) StartLoad(traffic Traffic) *Load {
 }
 
 func (l *Load) run(ctx context.Context, number int) {
-	c := client{address: l.traffic.Address, keepAlive: number%2 == 0, timeout: l.bed.Patience, query: l.traffic.Query}
+	c := client{address: l.traffic.Address, path: cmp.Or(l.traffic.Path, "/"), keepAlive: number%2 == 0, timeout: l.bed.Patience, query: l.traffic.Query}
 	defer c.close()
 	luck := rand.New(rand.NewPCG(uint64(number), 1))
 	pause(ctx, l.traffic.Period*time.Duration(number)/time.Duration(cmp.Or(l.traffic.Clients, 4)))
@@ -135,8 +139,34 @@ func (l *Load) Stop() Report {
 	l.bed.t.Helper()
 	l.stop()
 	l.clients.Wait()
+	return l.report(l.bed.Deliveries())
+}
+
+// StopLoads stops all the bed's loads at once, and then empties the delivery logs. A test
+// that runs for long does so now and then, so that it need not keep every request.
+func (b *Bed) StopLoads(loads ...*Load) (reports []Report, deliveries map[string][]Delivery) {
+	b.t.Helper()
+	for _, l := range loads {
+		l.stop()
+	}
+	for _, l := range loads {
+		l.clients.Wait()
+	}
+	deliveries = b.Deliveries()
+	for _, l := range loads {
+		reports = append(reports, l.report(deliveries))
+	}
+	b.Must(filepath.WalkDir(b.Dir, func(path string, _ fs.DirEntry, _ error) error {
+		if filepath.Base(path) != deliveryLog {
+			return nil
+		}
+		return os.Truncate(path, 0)
+	}))
+	return reports, deliveries
+}
+
+func (l *Load) report(deliveries map[string][]Delivery) Report {
 	report := Report{All: slices.Clone(l.exchanges)}
-	deliveries := l.bed.Deliveries()
 	for _, e := range report.All {
 		if e.Err == nil && len(deliveries[e.ID]) == 0 {
 			e.Err = errors.New("answered, but in no delivery log")
@@ -171,15 +201,15 @@ func (l *Load) Check() Report {
 
 // client avoids http.Transport, which would hide a lost GET by sending it again.
 type client struct {
-	address, query string
-	keepAlive      bool
-	timeout        time.Duration
-	conn           net.Conn
-	reader         *bufio.Reader
+	address, path, query string
+	keepAlive            bool
+	timeout              time.Duration
+	conn                 net.Conn
+	reader               *bufio.Reader
 }
 
 func (c *client) send(method, id string, delay time.Duration, body string) (echo Echo, err error) {
-	request, err := http.NewRequest(method, fmt.Sprintf("http://localhost/?id=%s&delay=%d&%s", id, delay.Milliseconds(), c.query), strings.NewReader(body))
+	request, err := http.NewRequest(method, fmt.Sprintf("http://localhost%s?id=%s&delay=%d&%s", c.path, id, delay.Milliseconds(), c.query), strings.NewReader(body))
 	if err != nil {
 		return echo, err
 	}
