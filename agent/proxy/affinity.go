@@ -17,6 +17,8 @@ const (
 	// maxRemembered others come first.
 	rememberFor   = 10 * time.Minute
 	maxRemembered = 50_000
+	// maxTokenBytes is more than any token has.
+	maxTokenBytes = 16
 )
 
 // A wish is what ties a request to a slot. Only one field is set.
@@ -47,7 +49,7 @@ func (x *exchange) wish() (w wish) {
 	switch x.plan.Affinity {
 	case wire.Cookie:
 		if cookie, err := x.in.Cookie(cookieName(x.plan.App, x.route.Path)); err == nil {
-			w.token = cookie.Value
+			w.token = strings.Clone(cookie.Value[:min(len(cookie.Value), maxTokenBytes)]) // or it would keep the whole header in memory
 		}
 	case wire.ClientIP:
 		w.ip = clientIP(x.in, x.client, x.plan.TrustedProxies)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"net"
 	"net/http"
 	"runtime"
@@ -35,14 +34,17 @@ var (
 type call struct {
 	x       *exchange
 	conn    socket
-	buffers *buffers
+	buffers buffers
 	upload  *upload // nil without a body
 	unwatch func() bool
 
 	wrote   bool
 	readErr error
-	// budget is how many more bytes may be read.
-	budget int64
+	// headerRoom is how many more bytes may be read until hasHeaders is set.
+	headerRoom int
+	hasHeaders bool
+	// headerErr is set once the headers have found no memory. The parser may report another error in its place.
+	headerErr error
 
 	// body is nil for an upgraded connection.
 	body io.Reader
@@ -77,9 +79,8 @@ func quiet(conn socket) bool {
 
 // send returns at the response's headers. It closes conn on failure.
 func (x *exchange) send(out *http.Request, conn socket, reused bool) (*http.Response, *failure) {
-	c := &call{x: x, conn: conn, buffers: bufferPool.Get().(*buffers), budget: maxResponseHeaderBytes}
-	c.buffers.r.Reset((*callConn)(c))
-	c.buffers.w.Reset((*callConn)(c))
+	c := &call{x: x, conn: conn, headerRoom: maxResponseHeaderBytes}
+	c.buffers = newBuffers((*callConn)(c))
 	capped := x.ticket.capped()
 	if capped {
 		// The worker will go on if the client leaves, so its place is kept until it answers.
@@ -115,6 +116,7 @@ func (c *call) roundTripHTTP(out *http.Request) (*http.Response, error) {
 			c.readErr = err
 			return nil, err
 		}
+		c.buffers.releaseWriter()
 		// The answer may come while other requests have their turn, which saves a read that finds nothing.
 		runtime.Gosched()
 	}
@@ -130,7 +132,11 @@ func (c *call) roundTrip(out *http.Request) (res *http.Response, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c.budget = math.MaxInt64
+	c.hasHeaders = true
+	// The estimate so far knew nothing of the trailers that the headers announce.
+	if !c.x.client.account.hold(forResponseHeaders, len(res.Status)+headerCost(res.Header)+headerCost(res.Trailer)) {
+		return nil, errNoMemory
+	}
 	if err := c.awaitBody(res); err != nil {
 		return nil, err
 	}
@@ -185,7 +191,7 @@ func (c *call) abort(err error) *failure {
 	// Ending the call interrupts the upload, which would look like the client's doing.
 	clientFailed := c.upload.clientError() != nil || c.x.in.Context().Err() != nil
 	c.end()
-	f := &failure{kind: garbled, sent: c.wrote || c.x.body.touched(), cause: err}
+	f := &failure{kind: garbled, sent: c.wrote || c.x.body.touched(), cause: cmp.Or(c.headerErr, err)}
 	switch {
 	case isTimeout(c.readErr):
 		f.kind, f.cause = timedOut, fmt.Errorf("no answer in %s", c.x.plan.ResponseTimeout)
@@ -204,9 +210,8 @@ func (c *call) end() socket {
 		_ = c.conn.Close()
 		c.upload.stop()
 	}
-	c.buffers.r.Reset(nil)
-	c.buffers.w.Reset(nil)
-	bufferPool.Put(c.buffers)
+	c.buffers.releaseReader()
+	c.buffers.releaseWriter()
 	if !keep {
 		return nil
 	}
@@ -220,12 +225,21 @@ func (c *callConn) Read(p []byte) (int, error) {
 	if c.timesBody {
 		return (*call)(c).readBody(p)
 	}
-	if c.budget <= 0 {
+	if c.headerErr != nil {
+		return 0, c.headerErr
+	}
+	if !c.hasHeaders && c.headerRoom <= 0 {
 		return 0, errHeaderSize
 	}
 	n, err := c.conn.Read(p)
-	c.budget -= int64(n)
 	c.readErr = err
+	if !c.hasHeaders {
+		c.headerRoom -= n
+		if !c.x.client.account.add(forResponseHeaders, textCost(p[:n])) {
+			c.headerErr = errNoMemory
+			return 0, errNoMemory
+		}
+	}
 	return n, err
 }
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -41,10 +42,13 @@ type client struct {
 	ipText    string
 	state     atomic.Int64
 	streaming atomic.Bool
+	account   account
+	// handling is set from the end of a request's headers to the end of its response.
+	handling atomic.Bool
 }
 
 func newClient(conn socket, l *listener) *client {
-	c := &client{socket: conn, listener: l, accepted: l.now()}
+	c := &client{socket: conn, listener: l, accepted: l.now(), account: account{budget: &l.memory}}
 	if addr, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
 		c.ip = addr.AddrPort().Addr().Unmap().WithZone("")
 		c.ipText = c.ip.String()
@@ -64,6 +68,8 @@ func trackClient(conn net.Conn, state http.ConnState) {
 	case http.StateActive:
 		c.state.Store(busy)
 	case http.StateIdle:
+		c.account.release(false)
+		c.handling.Store(false)
 		c.state.Store(int64(c.listener.now()))
 	}
 }
@@ -75,7 +81,30 @@ func (c *client) Read(p []byte) (int, error) {
 		// A request that cannot be answered must not run.
 		return 0, net.ErrClosed
 	}
+	// A read of one byte is net/http watching for a hang-up, which it starts just before the handler.
+	if n > 0 && len(p) > 1 && !c.handling.Load() && !c.account.add(forRequestHeaders, textCost(p[:n])) {
+		c.refuse(p)
+		return 0, net.ErrClosed
+	}
 	return n, err
+}
+
+// refuse answers a request whose headers cannot be read to their end, and closes the connection.
+func (c *client) refuse(scratch []byte) {
+	c.listener.refused()
+	_, _ = io.WriteString(c, "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+	for err := c.CloseWrite(); err == nil; {
+		_, err = c.socket.Read(scratch)
+	}
+	_ = c.socket.Close()
+}
+
+// limitUnsent keeps the kernel from queueing megabytes for a client that reads slowly,
+// which would count against the unit's MemoryMax. What is in transit is not limited.
+func (c *client) limitUnsent(bytes int) {
+	if raw, err := c.SyscallConn(); err == nil && c.ip.IsValid() {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) })
+	}
 }
 
 // Write fails once the client has taken nothing for the stall limit.
@@ -98,6 +127,7 @@ func (c *client) CloseWrite() error {
 
 func (c *client) Close() error {
 	defer c.listener.forget(c)
+	c.account.release(true)
 	return c.socket.Close()
 }
 

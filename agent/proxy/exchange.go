@@ -31,6 +31,8 @@ type exchange struct {
 	ticket  ticket
 	// patience is what is left of queue.timeout.
 	patience time.Duration
+	// headerCost is what the request's headers were charged as it arrived.
+	headerCost int
 	// body is nil for a request that has none.
 	body *requestBody
 	// script is set for a request to PHP, and with no target for any other whose body is spooled.
@@ -43,14 +45,15 @@ type exchange struct {
 }
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
-	plan := p.balancer.settings()
+	plan, from := p.balancer.settings(), r.Context().Value(clientKey{}).(*client)
+	from.handling.Store(true)
 	if plan.HealthPath != "" && r.URL.Path == plan.HealthPath {
 		p.answerCheck(w, r, plan)
 		return
 	}
 	p.open.Add(1)
 	defer func() { p.ended.Add(1); p.open.Add(-1) }()
-	x := &exchange{proxy: p, plan: plan, w: w, in: r, client: r.Context().Value(clientKey{}).(*client)}
+	x := &exchange{proxy: p, plan: plan, w: w, in: r, client: from}
 	if plan.AccessLog {
 		logged := &loggedWriter{ResponseWriter: w, arrived: time.Now()}
 		x.w = logged
@@ -66,6 +69,12 @@ func (x *exchange) serve() {
 	if r.ContentLength != 0 {
 		x.body = &requestBody{source: r.Body, client: x.client}
 		_ = http.NewResponseController(w).EnableFullDuplex()
+	}
+	if r.ContentLength < 0 {
+		x.body.source = chunkedBody{x}
+	}
+	if !x.admit() {
+		return
 	}
 	if r.Method == http.MethodConnect {
 		x.writeError(http.StatusMethodNotAllowed, "CONNECT is not supported")
@@ -91,6 +100,9 @@ func (x *exchange) serve() {
 	defer x.finish()
 	if queued {
 		err = x.wait()
+	}
+	if err == nil {
+		err = x.admitUpload()
 	}
 	if err != nil {
 		x.answerError(w, r, err)
@@ -183,6 +195,9 @@ func (x *exchange) accept(res *http.Response) {
 	a := classify(res)
 	x.setCookie(res)
 	x.proxy.balancer.answered(&x.ticket, a)
+	if a.stream || x.headerCost > ordinaryHeaders {
+		x.forgetHeaders(res.Request)
+	}
 	if a.stream {
 		x.client.streaming.Store(true)
 		x.reverse.BufferPool = streamBuffers{}
@@ -201,7 +216,7 @@ func (x *exchange) accept(res *http.Response) {
 
 // closeIfSpent tells the client when its connection can carry no further request.
 func (x *exchange) closeIfSpent() {
-	if x.proxy.closesConnections() || x.body.unread() {
+	if x.proxy.closesConnections() || x.body.unread() || len(x.in.Method)+len(x.in.RequestURI) > maxKeptRequestLine {
 		x.w.Header().Set("Connection", "close")
 	}
 }
@@ -234,6 +249,10 @@ func describe(err error) (status int, text string) {
 		return 0, ""
 	case errors.Is(err, errQueueFull), errors.Is(err, errQueueTimeout):
 		return http.StatusServiceUnavailable, "no worker is free; try again shortly"
+	case f == nil && errors.Is(err, errNoMemory):
+		return http.StatusServiceUnavailable, errNoMemory.Error() + "; try again shortly"
+	case errors.Is(err, errNoMemory):
+		return http.StatusBadGateway, errNoMemory.Error()
 	case f != nil && f.kind == timedOut:
 		return http.StatusGatewayTimeout, "the worker did not answer in time"
 	case f != nil && f.kind == abandoned && isTimeout(f.cause):

@@ -10,8 +10,9 @@ import (
 
 const (
 	journalSocket = "/run/systemd/journal/socket"
-	// accessBacklog is how many lines may wait for a slow journald.
-	accessBacklog = 4096
+	// accessBacklog is how many lines may wait for a slow journald, and accessBacklogBytes their size in all.
+	accessBacklog      = 4096
+	accessBacklogBytes = 4 << 20
 	// accessFlush is how long an exit waits for them.
 	accessFlush = 500 * time.Millisecond
 	// accessPatience is how long one line may take, which bounds the exit too.
@@ -25,16 +26,21 @@ const (
 type accessLog struct {
 	socket string
 	lines  chan string
+	bytes  atomic.Int64
 	lost   atomic.Int64
 	conn   net.Conn
 }
 
 func (l *accessLog) add(line string) {
-	select {
-	case l.lines <- line:
-	default:
-		l.lost.Add(1)
+	if l.bytes.Add(int64(len(line))) <= accessBacklogBytes {
+		select {
+		case l.lines <- line:
+			return
+		default:
+		}
 	}
+	l.bytes.Add(-int64(len(line)))
+	l.lost.Add(1)
 }
 
 func (l *accessLog) forward(ctx context.Context) {
@@ -53,6 +59,7 @@ func (l *accessLog) forward(ctx context.Context) {
 
 // send uses the simple form of journald's native protocol, since no line holds a newline.
 func (l *accessLog) send(line string, deadline time.Time) {
+	l.bytes.Add(-int64(len(line)))
 	var err error
 	if l.conn == nil {
 		l.conn, err = net.Dial("unixgram", l.socket)

@@ -5,9 +5,21 @@ import (
 	"maps"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
+)
+
+const (
+	// crowdedWait is how long new connections wait in the backlog for large headers to be freed.
+	crowdedWait = time.Second
+	// manyClients is the number above which unsentBytes applies.
+	manyClients = 16
+	// acceptBurst is how many connections are accepted before they get a turn to read.
+	acceptBurst = 32
+	// unsentBytes, divided by the number of clients, is what the kernel may queue for a new one.
+	unsentBytes = 16 << 20
 )
 
 // A listener bounds and tracks the clients' connections. At the limit, further
@@ -17,6 +29,12 @@ type listener struct {
 	limits limits
 	start  time.Time
 	asleep func() bool
+	// refused is told of a request whose headers found no memory.
+	refused func()
+	memory  memoryBudget
+	// Only Accept uses accepted and crowdedSince.
+	accepted     int
+	crowdedSince time.Duration
 
 	mu      sync.Mutex
 	room    sync.Cond
@@ -26,7 +44,7 @@ type listener struct {
 
 func newListener(socket net.Listener, limits limits, asleep func() bool) *listener {
 	l := &listener{Listener: socket, limits: limits, asleep: asleep, start: time.Now(), clients: map[*client]struct{}{}}
-	l.room.L = &l.mu
+	l.room.L, l.memory.limit = &l.mu, limits.memory
 	return l
 }
 
@@ -38,6 +56,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		l.room.Wait()
 	}
 	l.mu.Unlock()
+	l.pace()
 	conn, err := l.Listener.Accept()
 	for errors.Is(err, os.ErrDeadlineExceeded) {
 		if l.asleep() && !l.sweep(func(*client) bool { return true }) {
@@ -53,7 +72,28 @@ func (l *listener) Accept() (net.Conn, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.clients[c] = struct{}{}
+	if n := len(l.clients); n > manyClients {
+		c.limitUnsent(unsentBytes / n)
+	}
 	return c, nil
+}
+
+// pace lets a burst of requests with large headers through in turn, so that none need be
+// refused. If their memory is not freed soon, waiting would only hold up ordinary requests.
+func (l *listener) pace() {
+	if l.accepted++; l.accepted%acceptBurst == 0 {
+		runtime.Gosched()
+	}
+	for l.memory.crowded() {
+		if l.crowdedSince == 0 {
+			l.crowdedSince = l.now()
+		}
+		if l.now() > l.crowdedSince+crowdedWait {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+	l.crowdedSince = 0
 }
 
 func (l *listener) setDeadline(t time.Time) {

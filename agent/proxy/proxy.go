@@ -19,6 +19,7 @@ import (
 // limits are those that no setting changes. docs/proxy.md lists them.
 type limits struct {
 	connections  int
+	memory       int // bytes for all requests; see memoryBudget
 	headerTime   time.Duration
 	stall        time.Duration // of a request's body, or of a response's reader
 	idle         time.Duration // above nginx's 60 s, so that the front server closes first
@@ -59,6 +60,7 @@ type Proxy struct {
 func New(controlDir string, logTo io.Writer) *Proxy {
 	return newProxy(controlDir, logTo, limits{
 		connections:  8192,
+		memory:       208 << 20,
 		headerTime:   10 * time.Second,
 		stall:        60 * time.Second,
 		idle:         130 * time.Second,
@@ -97,6 +99,7 @@ func (p *Proxy) Serve(ctx context.Context, socket net.Listener) error {
 	defer giveUp()
 
 	clients := newListener(socket, p.limits, func() bool { return p.balancer.settings().Asleep && p.lingering() == 0 })
+	clients.refused = p.refusedForMemory
 	control.Go(func() { p.rest(life, clients) })
 	server := &http.Server{
 		Handler:                      http.HandlerFunc(p.handle),

@@ -12,9 +12,9 @@ import (
 // adopt gives res a body whose end the call can see.
 func (c *call) adopt(res *http.Response) {
 	if res.StatusCode == http.StatusSwitchingProtocols {
-		// Copied, because ReverseProxy's goroutines may outlive the call and its buffers.
 		early, _ := c.buffers.r.Peek(c.buffers.r.Buffered())
 		res.Body = &tunnel{socket: c.conn, early: bytes.Clone(early)}
+		c.buffers.releaseReader()
 		return
 	}
 	c.reusable = !res.Close

@@ -157,7 +157,7 @@ func newRig(t *testing.T, workers ...*worker) *rig {
 		t: t, dir: shortDir(t), socket: must(net.Listen("tcp", "127.0.0.1:0")).(*net.TCPListener),
 		plan: wire.Plan{Version: wire.Version, Seq: 1, QueueSize: 100, QueueTimeout: patience, ResponseTimeout: patience, StopTimeout: patience},
 		limits: limits{
-			connections: 100, headerTime: patience, stall: time.Minute, idle: time.Minute,
+			connections: 100, memory: 64 << 20, headerTime: patience, stall: time.Minute, idle: time.Minute,
 			silence: time.Minute, stopGrace: 50 * time.Millisecond, continueWait: time.Minute,
 		},
 		client: &http.Client{Timeout: patience, Transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 20}},

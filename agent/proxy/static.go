@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -66,6 +67,9 @@ func (w *meteredWriter) WriteHeader(status int) {
 	w.x.closeIfSpent()
 	w.ResponseWriter.WriteHeader(status)
 }
+
+// ReadFrom chooses the buffer for a file.
+func (w *meteredWriter) ReadFrom(r io.Reader) (int64, error) { return copyWith(bodyBuffers{}, w, r) }
 
 func (b *balancer) answeredAlone(status int, latency time.Duration) {
 	b.mu.Lock()

@@ -67,6 +67,7 @@ func (c *call) startUpload(out *http.Request) {
 	go func() {
 		defer close(u.done)
 		u.err = c.write(&req)
+		c.x.client.account.hold(forUpload, 0)
 		u.wrapUp()
 	}()
 }
