@@ -16,12 +16,12 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/audit"
-	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/layout"
 	"github.com/scalws/scalws/agent/internal/metrics"
-	"github.com/scalws/scalws/agent/internal/pool"
+	"github.com/scalws/scalws/agent/internal/platform"
+	"github.com/scalws/scalws/agent/internal/prometheus"
 	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/tenant"
@@ -46,98 +46,144 @@ type agent struct {
 	options Options
 	ctx     context.Context
 	host    *host.Host
-	server  *admin.Server
 	started time.Time
+	// loadConfig reads the configuration on disk, as config.LoadWithHostFaults does.
+	loadConfig   func() (*config.Config, map[string]config.Faults, error)
+	setOperators func([]admin.Operator)
 	// adminListen is the address in force, which a reload cannot change.
 	adminListen string
 	exporter    http.Handler
 	// metricsListener is for server.metrics.listen.
 	metricsListener metrics.Listener
 
-	// changeMu lets one change at a time alter the units. It is not held while one is awaited.
-	changeMu sync.Mutex
+	// turn lets one change at a time alter the members and the unit files. It is not held while one is awaited.
+	turn chan struct{}
+	// The turn guards these two. down is set from Down until the next reload, and
+	// leaving has a channel for each tenant that closes once its slice is gone.
+	down    bool
+	leaving map[string]chan struct{}
+	// drainMu orders the changes of the host's drain with their records.
+	drainMu sync.Mutex
 
-	mu          sync.Mutex
-	cfg         *config.Config
-	configError string
-	tenants     map[string]*tenant.Tenant
-	apps        map[string]*app.App
-	pools       map[string]*pool.Pool
+	mu  sync.Mutex
+	cfg *config.Config
+	// configError is why the configuration on disk was refused, and configWarnings are about the one in force.
+	configError    string
+	configWarnings []string
+	tenants        map[string]*tenant.Tenant
+	members        map[string]member
+}
+
+// newAgent lacks a host and a configuration.
+func newAgent(ctx context.Context, options Options) *agent {
+	return &agent{
+		options: options, ctx: ctx, started: time.Now(), turn: make(chan struct{}, 1), setOperators: func([]admin.Operator) {},
+		loadConfig: func() (*config.Config, map[string]config.Faults, error) {
+			return config.LoadWithHostFaults(options.ConfigPath)
+		},
+		leaving: map[string]chan struct{}{}, tenants: map[string]*tenant.Tenant{}, members: map[string]member{},
+	}
 }
 
 // Run runs an agent until ctx ends, and leaves the apps running.
-func Run(ctx context.Context, options Options) (err error) {
+func Run(ctx context.Context, options Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a := &agent{options: options, ctx: ctx, started: time.Now(), tenants: map[string]*tenant.Tenant{}, apps: map[string]*app.App{}, pools: map[string]*pool.Pool{}}
-	if a.host, err = openHost(options); err != nil {
-		return err
-	}
-	defer a.host.Store.Close()
-	cfg, err := a.firstConfig()
+	paths, unitDir, store, err := openDirs(options)
 	if err != nil {
 		return err
 	}
-	a.cfg, a.adminListen = cfg, cfg.Server.AdminListen
-	if a.server, err = admin.Listen(a.adminListen, options.User); err != nil {
+	defer store.Close()
+	a := newAgent(ctx, options)
+	first, err := a.firstConfig(store)
+	if err != nil {
 		return err
 	}
-	defer a.server.Close()
-	if a.host.Manager, err = units.Connect(ctx, options.User); err != nil {
+	server, err := admin.Listen(a.adminListen, options.User)
+	if err != nil {
 		return err
 	}
-	defer a.host.Manager.Close()
-	a.host.Audit = audit.New(a.host.Store, cfg.Server.Optimizer.JournalSize)
-	a.host.Recorder = recording.New(filepath.Join(options.StateDir, "recordings"))
+	defer server.Close()
+	a.setOperators = func(operators []admin.Operator) {
+		if err := server.SetOperators(operators); err != nil {
+			log.Print(err)
+		}
+	}
+	manager, err := units.Connect(ctx, options.User)
+	if err != nil {
+		return err
+	}
+	defer manager.Close()
+	a.host = host.New(ctx, paths, platform.Real(manager, unitDir, options.User), store,
+		audit.New(store, a.cfg.Server.Optimizer.JournalSize, audit.ToJournald), recording.New(filepath.Join(options.StateDir, "recordings")))
 	defer a.leave()
-	a.exporter = metrics.NewHandler(a.readMetrics)
+	a.exporter = prometheus.NewHandler(a.readMetrics)
 	defer a.metricsListener.Move("", nil)
 
-	if err := a.start(cfg); ctx.Err() != nil {
+	if err := a.start(first); ctx.Err() != nil {
 		return nil // asked to stop, and the next agent carries on
 	} else if err != nil {
 		return err
 	}
 	served := make(chan error, 1)
-	go func() { served <- a.server.Serve(a) }()
+	go func() { served <- server.Serve(a) }()
 	log.Printf("scalwsd %s drives the %s manager, and answers on %s", options.Version, a.manager(), a.adminListen)
 	return a.supervise(served)
 }
 
-func openHost(options Options) (*host.Host, error) {
+// openDirs finds the agent's directories, and locks its state.
+func openDirs(options Options) (paths layout.Layout, unitDir units.Dir, store *state.Store, err error) {
 	if !options.User && os.Geteuid() != 0 {
-		return nil, errors.New("driving the system manager needs root; use --user for your own systemd")
+		return paths, unitDir, nil, errors.New("driving the system manager needs root; use --user for your own systemd")
 	}
-	layout, err := host.NewLayout(options.User)
-	if err != nil {
-		return nil, err
+	if paths, err = layout.New(options.User); err != nil {
+		return paths, unitDir, nil, err
 	}
-	if layout.Proxy, err = filepath.Abs(cmp.Or(options.ProxyPath, layout.Proxy)); err != nil {
-		return nil, err
+	if paths.Proxy, err = filepath.Abs(cmp.Or(options.ProxyPath, paths.Proxy)); err != nil {
+		return paths, unitDir, nil, err
 	}
-	if _, err := os.Stat(layout.Proxy); err != nil {
-		return nil, fmt.Errorf("scalws-proxy must be beside scalwsd: %w", err)
+	if _, err := os.Stat(paths.Proxy); err != nil {
+		return paths, unitDir, nil, fmt.Errorf("scalws-proxy must be beside scalwsd: %w", err)
 	}
-	unitDir, err := units.UnitDir(options.User)
-	if err != nil {
-		return nil, err
+	if unitDir.Path, err = units.UnitDir(options.User); err != nil {
+		return paths, unitDir, nil, err
 	}
 	stateDir, err := filepath.Abs(options.StateDir)
 	if err != nil {
-		return nil, err
+		return paths, unitDir, nil, err
 	}
 	// Proxies and workers must be able to pass through it.
-	if err := os.MkdirAll(filepath.Join(layout.RuntimeRoot, "scalws"), 0o755); err != nil {
-		return nil, err
+	if err := os.MkdirAll(filepath.Join(paths.RuntimeRoot, "scalws"), 0o755); err != nil {
+		return paths, unitDir, nil, err
 	}
-	owner := host.Owner(stateDir)
-	store, err := state.Open(stateDir, layout.VolatileState(owner))
-	machine := capacity.Linux{}
-	cores := capacity.NewCores(machine)
-	return &host.Host{
-		Layout: layout, Units: units.Dir{Path: unitDir, Owner: owner}, Store: store,
-		Machine: machine, Cores: cores, Boots: capacity.NewBoots(machine, cores), Memory: capacity.NewMemory(machine),
-	}, err
+	unitDir.Owner = layout.Owner(stateDir)
+	store, err = state.Open(stateDir, paths.VolatileState(unitDir.Owner))
+	return paths, unitDir, store, err
+}
+
+func (a *agent) config() *config.Config {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.cfg
+}
+
+// managerTimeout is how long a change waits for a manager that is away.
+const managerTimeout = time.Minute
+
+// change runs f with the turn to change. ctx ends only the wait for the turn, since a change that has begun is finished.
+func (a *agent) change(ctx context.Context, f func(context.Context) error) error {
+	select {
+	case a.turn <- struct{}{}:
+		defer func() { <-a.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if a.ctx.Err() != nil {
+		return errors.New("scalwsd is stopping; try again once the next one runs")
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
+	defer cancel()
+	return f(ctx)
 }
 
 func (a *agent) manager() string {
@@ -151,38 +197,17 @@ func (a *agent) manager() string {
 	}
 }
 
-const thawTimeout = 10 * time.Second
-
-// leave lets go of the apps and pools. With none left, the next agent has nothing to adopt,
-// and needs only the state on disk.
+// leave lets go of the members. With none left, the next agent has nothing to adopt, and needs only the state on disk.
 func (a *agent) leave() {
-	apps := a.allApps()
-	var frozen []string
-	for _, app := range apps {
-		frozen = append(frozen, app.Close()...)
+	members := membersOf[member](a)
+	var closing sync.WaitGroup
+	for _, m := range members {
+		closing.Go(m.Close)
 	}
-	pools := a.allPools()
-	for _, pool := range pools {
-		frozen = append(frozen, pool.Close()...)
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.ctx), thawTimeout)
-	defer cancel()
-	a.host.ThawAll(ctx, frozen)
+	closing.Wait()
 	a.host.Audit.Close()
 	a.host.Recorder.Close()
-	if len(apps)+len(pools) == 0 {
+	if len(members) == 0 {
 		a.host.Store.DropVolatile()
-	}
-}
-
-// stopParentSlices stops the slices that systemd made to hold ours, unless
-// another agent has units in them.
-func (a *agent) stopParentSlices(ctx context.Context) {
-	live, err := a.host.Manager.List(ctx)
-	if err == nil && len(live) == 0 {
-		err = errors.Join(a.host.Manager.Stop(ctx, "scalws.slice"), a.host.Manager.Stop(ctx, "scalws_proxy.slice"))
-	}
-	if err != nil {
-		log.Printf("stop the empty slices: %v", err)
 	}
 }

@@ -26,12 +26,12 @@ func (a *agent) Drain(ctx context.Context, caller admin.Caller, quiet, timeout t
 	var result admin.Result
 	for _, cfg := range a.config().Apps() {
 		if cfg.HealthPath == "" {
-			result.Notes = append(result.Notes, "Warning: "+cfg.ID()+" has no health_path, so no balancer learns of the drain.")
+			result.Notes = append(result.Notes, warningPrefix+cfg.ID()+" has no health_path, so no balancer learns of the drain.")
 		}
 	}
 	deadline := time.Now().Add(timeout)
 	// The balancer's time to notice begins once every proxy fails its checks.
-	busy, err := a.awaitApps(ctx, true, deadline, (*app.App).Unsettled)
+	busy, err := a.awaitApps(ctx, true, deadline, (*app.App).NotFollowing)
 	if since := time.Now(); err == nil && busy == "" {
 		busy, err = a.awaitApps(ctx, true, deadline, func(app *app.App) string { return app.Busy(since, quiet) })
 	}
@@ -48,22 +48,22 @@ func (a *agent) Drain(ctx context.Context, caller admin.Caller, quiet, timeout t
 // Undrain returns once the health checks tell of the apps again.
 func (a *agent) Undrain(ctx context.Context, caller admin.Caller) (admin.Result, error) {
 	a.setDrained(false, "undrain", caller.Name, "Every health_path tells of its app again.")
-	late, err := a.awaitApps(ctx, false, time.Now().Add(undrainTimeout), (*app.App).Unsettled)
+	late, err := a.awaitApps(ctx, false, time.Now().Add(undrainTimeout), (*app.App).NotFollowing)
 	if err == nil && late != "" {
 		err = fmt.Errorf("the drain has ended, but not yet for %s; see scalwsctl status", late)
 	}
 	return admin.Result{}, err
 }
 
-// setDrained does not take changeMu, so that a host can be drained while its manager hangs.
+// setDrained does not wait for the turn to change, so that a host can be drained while its manager hangs.
 func (a *agent) setDrained(drained bool, rule, by, reason string) {
-	a.host.DrainMu.Lock()
-	defer a.host.DrainMu.Unlock()
+	defer a.host.Store.Sync(drainRecord)
+	a.drainMu.Lock()
+	defer a.drainMu.Unlock()
 	if a.host.Drained.Load() == drained {
 		return
 	}
 	a.host.Store.Put(drainRecord, drained)
-	a.host.Store.Sync(drainRecord)
 	a.host.Drained.Store(drained)
 	a.auditHost(rule, policy.Applied, by, reason)
 }
@@ -72,7 +72,7 @@ func (a *agent) setDrained(drained bool, rule, by, reason string) {
 func (a *agent) awaitApps(ctx context.Context, drained bool, deadline time.Time, objection func(*app.App) string) (string, error) {
 	for a.host.Drained.Load() == drained {
 		var left []string
-		apps := a.allApps()
+		apps := membersOf[*app.App](a)
 		for _, id := range sortedKeys(apps) {
 			if why := objection(apps[id]); why != "" {
 				left = append(left, id+" ("+why+")")

@@ -21,11 +21,8 @@ func (a *agent) readMetrics() metrics.Reading {
 		Status: a.Status(), Decisions: a.host.Audit.Counts(),
 		Apps: map[string]metrics.Usage{}, Pools: map[string]policy.Pool{},
 	}
-	for id, app := range a.allApps() {
-		r.Apps[id] = app.Usage()
-	}
-	for id, pool := range a.allPools() {
-		r.Pools[id] = pool.Totals()
+	for _, m := range membersOf[member](a) {
+		m.Measure(&r)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -36,7 +33,7 @@ func (a *agent) readMetrics() metrics.Reading {
 // forgetCounts drops the decision counts of apps and pools that have gone.
 func (a *agent) forgetCounts() {
 	for id := range a.host.Audit.Counts() {
-		if app, pool := a.member(id); app == nil && pool == nil {
+		if a.member(id) == nil {
 			a.host.Audit.ForgetCounts(id)
 		}
 	}

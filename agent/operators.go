@@ -3,36 +3,30 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"os/user"
-	"strconv"
+	"slices"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/tenant"
 )
 
-// findOperators returns none under a user manager, which can give nobody else a file.
-func (a *agent) findOperators(cfg *config.Config) ([]admin.Operator, error) {
+// addOperators adds none under a user manager, which can give nobody else a file.
+func (a *agent) addOperators(p *proposal, t *config.Tenant) error {
 	if a.options.User {
-		return nil, nil
+		return nil
 	}
-	var operators []admin.Operator
 	var faults []error
-	index := map[string]int{}
-	for _, t := range cfg.Tenants {
-		for _, name := range t.Operators {
-			u, err := user.Lookup(name)
-			if err != nil {
-				faults = append(faults, fmt.Errorf("tenant %s: operators: %w; create the user, or remove the name", t.Name, err))
-				continue
-			}
-			if _, known := index[u.Uid]; !known {
-				uid, err := strconv.Atoi(u.Uid)
-				faults = append(faults, err)
-				index[u.Uid], operators = len(operators), append(operators, admin.Operator{Name: name, UID: uid})
-			}
-			o := &operators[index[u.Uid]]
-			o.Tenants = append(o.Tenants, t.Name)
+	for _, name := range t.Operators {
+		uid, err := tenant.UID(name)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("tenant %s: operators: %w; create the user, or remove the name", t.Name, err))
+			continue
 		}
+		i := slices.IndexFunc(p.operators, func(o admin.Operator) bool { return o.UID == uid })
+		if i < 0 {
+			i, p.operators = len(p.operators), append(p.operators, admin.Operator{Name: name, UID: uid})
+		}
+		p.operators[i].Tenants = append(p.operators[i].Tenants, t.Name)
 	}
-	return operators, errors.Join(faults...)
+	return errors.Join(faults...)
 }

@@ -5,62 +5,63 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"sync"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/app"
-	"github.com/scalws/scalws/agent/internal/pool"
-	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/policy"
-	"github.com/scalws/scalws/units"
 )
 
-// Reload returns once the configuration on disk serves.
+// Reload returns once what it changed serves. One that changes nothing tries again whatever does not serve.
 func (a *agent) Reload(ctx context.Context, caller admin.Caller, force bool) (admin.Result, error) {
-	waits, err := a.reload(caller.Name, force)
+	var waits []loop.Wait
+	var warnings []string
+	err := a.change(ctx, func(ctx context.Context) (err error) {
+		waits, warnings, err = a.reload(ctx, caller.Name, force)
+		return err
+	})
 	if err != nil {
 		return admin.Result{}, err
 	}
-	return admin.Result{Notes: a.needsRestart()}, await(ctx, waits)
+	a.host.Store.Sync(configRecord)
+	return admin.Result{Notes: slices.Concat(warnings, a.needsRestart())}, await(ctx, waits)
 }
 
-func (a *agent) reload(by string, force bool) ([]app.Wait, error) {
-	// Not the caller's context: a change that has begun is finished.
-	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
-	defer cancel()
-	a.changeMu.Lock()
-	defer a.changeMu.Unlock()
-
+func (a *agent) reload(ctx context.Context, by string, force bool) (waits []loop.Wait, warnings []string, err error) {
 	a.forgetCounts()
-	defer a.discard(a.allApps(), a.allPools(), a.allTenants())
-	var p *proposal
-	cfg, err := config.Load(a.options.ConfigPath)
+	oldMembers, oldTenants := membersOf[member](a), a.allTenants()
+	cfg, hostFaults, err := a.loadConfig()
 	if err == nil {
-		p, err = a.prepare(ctx, cfg)
-		err = errors.Join(err, a.checkAddresses(cfg))
+		p := a.prepare(ctx, cfg, a.config(), hostFaults)
+		if a.checkAddresses(p); !force {
+			a.checkLimits(p)
+		}
+		installs := len(p.faults) == 0
+		if err = errors.Join(p.faults...); installs {
+			waits, err = a.commit(ctx, p, by)
+		}
+		p.release()
+		if err == nil {
+			a.setConfigError("")
+			return waits, p.warnings, nil
+		}
+		// What was made for a configuration that did not come into force goes again.
+		for id, m := range membersOf[member](a) {
+			if oldMembers[id] == nil && m.Remove(false) {
+				a.forget(id)
+			}
+		}
+		for name := range a.allTenants() {
+			if oldTenants[name] == nil && !installs {
+				a.forgetTenant(name)
+			}
+		}
+		a.removeTenants(!a.down)
 	}
-	if p != nil && !force {
-		err = errors.Join(err, a.checkLimits(cfg))
-	}
-	if err != nil {
-		a.rejectConfig(err)
-		a.auditHost("reload", policy.Failed, by, "The configuration was refused; scalwsctl check says why.")
-		return nil, fmt.Errorf("%w\nNothing was changed", err)
-	}
-	a.mu.Lock()
-	a.configError = ""
-	a.mu.Unlock()
-	a.auditHost("reload", policy.Applied, by, "The configuration was reloaded.")
-	return a.commit(ctx, p, by)
-}
-
-func (a *agent) checkLimits(cfg *config.Config) error {
-	var faults []error
-	for _, t := range cfg.Tenants {
-		faults = append(faults, a.tenantNamed(t.Name).CheckLimits(t.Limits))
-	}
-	return errors.Join(faults...)
+	a.rejectConfig(err)
+	a.auditHost("reload", policy.Failed, by, "The configuration was refused; scalwsctl status says why.")
+	return nil, nil, fmt.Errorf("%w\nNothing was changed", err)
 }
 
 // auditHost records a change that belongs to no one app.
@@ -68,86 +69,74 @@ func (a *agent) auditHost(rule string, event policy.Event, by, reason string) {
 	a.host.Audit.Record(admin.Entry{Rule: rule, Event: string(event), By: by, Reason: reason})
 }
 
-// discard forgets what was made for a configuration that did not come into force.
-func (a *agent) discard(oldApps map[string]*app.App, oldPools map[string]*pool.Pool, oldTenants map[string]*tenant.Tenant) {
-	for id, app := range a.allApps() {
-		app.Discard()
-		if oldApps[id] == nil && !app.Running() {
-			a.forget(id)
-		}
-	}
-	for id, pool := range a.allPools() {
-		if oldPools[id] == nil && !pool.Running() {
-			a.forget(id)
-		}
-	}
-	for name := range a.allTenants() {
-		if oldTenants[name] == nil && a.tenantConfig(name) == nil {
-			a.forgetTenant(name)
-		}
-	}
-}
-
 func (a *agent) rejectConfig(cause error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.configError = cause.Error()
+	a.setConfigError(cause.Error())
 	log.Printf("The configuration was refused, and the last good one serves:\n%v", cause)
 }
 
-func (a *agent) commit(ctx context.Context, p *proposal, by string) ([]app.Wait, error) {
-	if err := a.install(ctx, p.forceReload, p.files...); err != nil {
+func (a *agent) setConfigError(text string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.configError = text
+}
+
+// commit costs at most one daemon-reload, however many members change. If that fails, nothing has changed.
+// by is empty as the agent starts.
+func (a *agent) commit(ctx context.Context, p *proposal, by string) (waits []loop.Wait, err error) {
+	if err := a.host.Units.Install(ctx, p.files...); err != nil {
 		return nil, err
 	}
+	if by != "" {
+		a.auditHost("reload", policy.Applied, by, "The configuration was reloaded.")
+	}
+	a.down = false
 	a.host.Store.Put(configRecord, p.cfg.Sources)
-	a.host.Store.Sync(configRecord)
+	a.host.Store.SyncSoon(configRecord)
 	a.mu.Lock()
-	a.cfg = p.cfg
+	a.cfg, a.configWarnings = p.cfg, slices.Clone(p.warnings)
 	a.mu.Unlock()
 	a.host.Recorder.Configure(p.cfg.Server.Recording)
-
 	for _, t := range p.cfg.Tenants {
 		a.tenantNamed(t.Name).Configure(t)
 	}
-	if err := a.server.SetOperators(p.operators); err != nil {
-		log.Print(err)
-	}
-	a.handOverAddresses(p)
-	var waits []app.Wait
-	for id, app := range a.allApps() {
-		if change := p.changes[id]; change != nil {
-			waits = append(waits, app.Commit(change, p.cfg.Server.Optimizer, by))
-		} else if !a.configured(id) {
-			waits = append(waits, a.retire(id, app, app.Retire()))
+	a.setOperators(p.operators)
+
+	members := membersOf[member](a)
+	for _, id := range sortedKeys(members) {
+		if wait := a.commitMember(p, id, members[id], by); wait != nil {
+			waits = append(waits, wait)
 		}
 	}
-	for id, pool := range a.allPools() {
-		if change := p.pools[id]; change != nil {
-			err := pool.Commit(change, p.cfg.Server.Optimizer, by)
-			waits = append(waits, func(context.Context) error { return err })
-		} else if !a.configured(id) {
-			a.retire(id, pool, pool.Retire(false)) // its holders take their time
-		}
-	}
-	a.removeTenants(ctx, p.cfg.Tenants)
+	waits = append(waits, a.removeTenants(true))
 	a.metricsListener.Move(p.cfg.Server.MetricsListen, a.exporter)
 	return waits, nil
 }
 
-// install costs at most one daemon-reload, however many apps change.
-func (a *agent) install(ctx context.Context, forceReload bool, files ...units.File) error {
-	changed, err := a.host.Units.Write(files...)
-	if err == nil && (changed || forceReload) {
-		err = a.host.Manager.Reload(ctx)
+// commitMember returns nil if the reload is not to wait for the member.
+func (a *agent) commitMember(p *proposal, id string, m member, by string) loop.Wait {
+	change, wasRunning := p.changes[id], m.Running()
+	if _, configured := p.unchanged[id]; !configured {
+		wait := a.retire(id, m, false)
+		if kindOf(m) == poolKind || !wasRunning {
+			return nil // a session's holder takes its time, and an earlier change has waited for the rest
+		}
+		return wait
 	}
-	if err != nil {
-		return fmt.Errorf("install the unit files: %w", err)
+	if change == nil {
+		return nil // it has a fault, and is left as it is
+	}
+	wait := change.Commit(by)
+	if !p.unchanged[id] || p.changesNothing || !wasRunning {
+		return wait
+	}
+	if change.Problem != "" {
+		p.warnings = append(p.warnings, warningPrefix+fmt.Sprintf("%s is unchanged, and %s; see scalwsctl status %[1]s.", id, change.Problem))
 	}
 	return nil
 }
 
 // await waits for all, so that one app's failure does not hide another's.
-func await(ctx context.Context, waits []app.Wait) error {
+func await(ctx context.Context, waits []loop.Wait) error {
 	errs := make([]error, len(waits))
 	var all sync.WaitGroup
 	for i, wait := range waits {

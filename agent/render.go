@@ -2,51 +2,9 @@ package agent
 
 import (
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/app"
-	"github.com/scalws/scalws/agent/internal/host"
-	"github.com/scalws/scalws/agent/internal/pool"
-	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/agent/render"
 	"github.com/scalws/scalws/units"
 )
 
 // Render returns the unit files that a new agent would install, and changes nothing.
-func Render(cfg *config.Config, user bool) ([]units.File, error) {
-	layout, err := host.NewLayout(user)
-	if err != nil {
-		return nil, err
-	}
-	var files []units.File
-	for _, t := range cfg.Tenants {
-		slice, err := tenant.SliceFile(t)
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, slice)
-		var owner nameOnly
-		if !user {
-			owner = nameOnly(tenant.UserName(t))
-		}
-		for _, appConfig := range t.Apps {
-			appFiles, err := app.Render(layout, appConfig, owner)
-			if err != nil {
-				return nil, err
-			}
-			files = append(files, appFiles...)
-		}
-		for _, poolConfig := range t.Pools {
-			file, err := pool.Render(layout, poolConfig, owner)
-			if err != nil {
-				return nil, err
-			}
-			files = append(files, file)
-		}
-	}
-	return files, nil
-}
-
-// nameOnly is a tenant whose user need not exist. Its env files read as empty,
-// since their values are in no unit file.
-type nameOnly string
-
-func (n nameOnly) UserName() string              { return string(n) }
-func (nameOnly) ReadFile(string) ([]byte, error) { return nil, nil }
+func Render(cfg *config.Config, user bool) ([]units.File, error) { return render.Units(cfg, user) }

@@ -2,92 +2,65 @@ package agent
 
 import (
 	"context"
-	"log"
-	"slices"
+	"errors"
+	"fmt"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/policy"
-	"github.com/scalws/scalws/units"
 )
 
 // Down drains and stops every unit. Intent is kept, and a reload or a new agent brings the apps back.
 func (a *agent) Down(ctx context.Context, caller admin.Caller) (admin.Result, error) {
-	a.changeMu.Lock()
-	var waits []app.Wait
-	for id, app := range a.allApps() {
-		waits = append(waits, a.retire(id, app, app.Retire()))
+	var waits []loop.Wait
+	err := a.change(ctx, func(context.Context) error {
+		a.down = true
+		for id, m := range membersOf[member](a) {
+			waits = append(waits, a.retire(id, m, true))
+		}
+		a.auditHost("down", policy.Applied, caller.Name, "Every app is drained and stopped.")
+		return nil
+	})
+	if err == nil {
+		err = await(ctx, waits)
 	}
-	for id, pool := range a.allPools() {
-		waits = append(waits, a.retire(id, pool, pool.Retire(true)))
-	}
-	a.changeMu.Unlock()
-	a.auditHost("down", policy.Applied, caller.Name, "Every app is drained and stopped.")
-	if err := await(ctx, waits); err != nil {
+	if err != nil {
 		return admin.Result{}, err
 	}
-	a.changeMu.Lock()
-	defer a.changeMu.Unlock()
-	a.removeTenants(ctx, nil)
-	a.stopParentSlices(ctx)
-	return admin.Result{}, nil
+	return admin.Result{}, a.change(ctx, func(ctx context.Context) error {
+		a.removeTenants(!a.down)
+		for name := range a.leaving {
+			if err := a.awaitRemoval(ctx, name); err != nil {
+				return err
+			}
+		}
+		a.stopParentSlices(ctx)
+		return nil
+	})
 }
 
-// A retiree is an app or a pool.
-type retiree interface{ Remove(forget bool) bool }
-
-// retire removes r once it has drained, whether or not anyone waits for that.
-func (a *agent) retire(id string, r retiree, drained app.Wait) app.Wait {
-	result := make(chan error, 1)
+// retire removes a member once it has stopped, whether or not anyone waits for that.
+func (a *agent) retire(id string, m member, all bool) loop.Wait {
+	stopped, result := m.Retire(all), make(chan error, 1)
 	go func() {
-		err := drained(a.ctx)
+		err, sliceGone := stopped(a.ctx), loop.Done(nil)
 		if err == nil {
-			a.remove(id, r)
+			err = a.change(a.ctx, func(context.Context) error {
+				if a.member(id) == m && m.Remove(!a.configured(id)) {
+					a.forget(id)
+					sliceGone = a.removeTenants(!a.down)
+				}
+				return nil
+			})
 		}
-		result <- err
+		result <- errors.Join(err, sliceGone(a.ctx))
 	}()
 	return func(ctx context.Context) error {
 		select {
 		case err := <-result:
 			return err
 		case <-ctx.Done():
-			return ctx.Err()
+			return fmt.Errorf("%s is still stopping: %w", id, ctx.Err())
 		}
-	}
-}
-
-func (a *agent) remove(id string, r retiree) {
-	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
-	defer cancel()
-	a.changeMu.Lock()
-	defer a.changeMu.Unlock()
-	if app, pool := a.member(id); r != app && r != pool || !r.Remove(!a.configured(id)) {
-		return
-	}
-	a.forget(id)
-	a.removeTenants(ctx, a.config().Tenants)
-}
-
-// removeTenants stops the slices that have no app or pool left and are not to be kept.
-func (a *agent) removeTenants(ctx context.Context, keep []*config.Tenant) {
-	inUse := map[string]bool{}
-	for _, id := range append(sortedKeys(a.allApps()), sortedKeys(a.allPools())...) {
-		inUse[tenantOf(id)] = true
-	}
-	for name := range a.allTenants() {
-		if inUse[name] || slices.ContainsFunc(keep, func(t *config.Tenant) bool { return t.Name == name }) {
-			continue
-		}
-		slice := units.SliceName(name)
-		err := a.host.Manager.Stop(ctx, slice)
-		if err == nil {
-			err = a.host.Units.Remove(slice)
-		}
-		if err != nil {
-			log.Printf("remove the tenant %s: %v", name, err)
-			continue
-		}
-		a.forgetTenant(name)
 	}
 }

@@ -5,94 +5,98 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/app"
-	"github.com/scalws/scalws/agent/internal/pool"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/units"
 )
 
-const (
-	configRecord = "config"
-	// managerTimeout is how long a change waits for a manager that is away.
-	managerTimeout = time.Minute
-)
+const configRecord = "config"
 
-// firstConfig falls back on the last good one, so that one typo cannot ground every tenant at boot.
-func (a *agent) firstConfig() (*config.Config, error) {
-	cfg, err := config.Load(a.options.ConfigPath)
-	if err == nil {
-		return cfg, nil
-	}
-	return a.lastGoodConfig(err)
+// startingConfig is what an agent has to choose from as it starts.
+type startingConfig struct {
+	hostFaults map[string]config.Faults
+	// lastGood is the one that the last agent had in force, or nil.
+	lastGood *config.Config
 }
 
-func (a *agent) lastGoodConfig(cause error) (*config.Config, error) {
-	sources, ok := state.Load[[]config.Source](a.host.Store, configRecord)
-	if !ok {
-		return nil, cause
+// firstConfig sets the configuration. It falls back on the last good one, so that one typo cannot ground every tenant at boot.
+func (a *agent) firstConfig(store *state.Store) (first startingConfig, err error) {
+	var lastGoodErr error
+	if sources, ok := state.Load[[]config.Source](store, configRecord); ok {
+		first.lastGood, lastGoodErr = config.Parse(sources)
 	}
-	cfg, err := config.Parse(sources)
-	if err != nil {
-		return nil, fmt.Errorf("%w\nThe last good configuration is of no use either:\n%w", cause, err)
+	a.cfg, first.hostFaults, err = a.loadConfig()
+	switch {
+	case err != nil && lastGoodErr != nil:
+		return first, fmt.Errorf("%w\nThe last good configuration is of no use either:\n%w", err, lastGoodErr)
+	case err != nil && first.lastGood == nil:
+		return first, err
+	case err != nil:
+		a.rejectConfig(err)
+		a.cfg = first.lastGood
 	}
-	a.rejectConfig(cause)
-	return cfg, nil
+	a.adminListen = a.cfg.Server.AdminListen
+	return first, nil
 }
 
 // start adopts what runs, and applies the configuration without waiting for workers.
-func (a *agent) start(cfg *config.Config) error {
-	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
-	defer cancel()
-	a.changeMu.Lock()
-	defer a.changeMu.Unlock()
-	drained, _ := state.Load[bool](a.host.Store, drainRecord)
-	a.host.Drained.Store(drained)
-	// Watching first, so that no change falls between the listing and the watch.
-	a.host.Manager.Watch(func(unit string) { go a.unitChanged(unit) })
-	live, err := a.host.Manager.List(ctx)
-	if err == nil {
-		err = a.adopt(ctx, live)
-	}
-	if err != nil {
-		return fmt.Errorf("adopt the running units: %w", err)
-	}
-
-	p, err := a.prepare(ctx, cfg)
-	if a.configError == "" {
-		err = errors.Join(err, a.checkLimits(cfg))
-	}
-	if err != nil && a.configError == "" {
-		if cfg, err = a.lastGoodConfig(err); err != nil {
+func (a *agent) start(first startingConfig) error {
+	return a.change(a.ctx, func(ctx context.Context) error {
+		drained, _ := state.Load[bool](a.host.Store, drainRecord)
+		a.host.Drained.Store(drained)
+		// Watching first, so that no change falls between the listing and the watch.
+		a.host.Systemd.Watch(func(unit string) { go a.unitChanged(unit) })
+		live, err := a.host.Systemd.List(ctx)
+		if err == nil {
+			err = a.adopt(ctx, live)
+		}
+		if err != nil {
+			return fmt.Errorf("adopt the running units: %w", err)
+		}
+		if err := a.applyFirst(ctx, first); err != nil {
 			return err
 		}
-		p, err = a.prepare(ctx, cfg)
+		return a.noticeLatecomers(ctx, live)
+	})
+}
+
+func (a *agent) applyFirst(ctx context.Context, first startingConfig) error {
+	before := first.lastGood
+	if before == nil {
+		before = &config.Config{}
 	}
-	if err != nil {
-		// Nothing older is left to fall back on, so the apps that can run do.
-		a.rejectConfig(errors.Join(errors.New(a.configError), err))
+	p := a.prepare(ctx, a.cfg, before, first.hostFaults)
+	if a.cfg != first.lastGood {
+		a.checkLimits(p)
 	}
-	// The last agent may have ended between writing a file and loading it.
-	p.forceReload = true
+	if err := errors.Join(p.faults...); err != nil {
+		if p.release(); first.lastGood == nil {
+			return err
+		}
+		// Nothing in it has changed, so all its faults are warnings, and the members that can run do.
+		a.rejectConfig(err)
+		p = a.prepare(ctx, before, before, nil)
+	}
+	defer p.release()
 	waits, err := a.commit(ctx, p, "")
+	for _, warning := range p.warnings {
+		log.Print(warning)
+	}
 	go func() {
 		if err := await(a.ctx, waits); err != nil && a.ctx.Err() == nil {
 			log.Print(err)
 		}
 	}()
-	if err != nil {
-		return err
-	}
-	return a.noticeLatecomers(ctx, live)
+	return err
 }
 
 // noticeLatecomers finds the slots whose start the last agent had only queued.
 // They were not listed for adoption, and no app heeds a change before its commit.
 func (a *agent) noticeLatecomers(ctx context.Context, adopted []string) error {
-	live, err := a.host.Manager.List(ctx)
+	live, err := a.host.Systemd.List(ctx)
 	for _, unit := range live {
 		if _, found := slices.BinarySearch(adopted, unit); !found {
 			a.unitChanged(unit)
@@ -104,69 +108,59 @@ func (a *agent) noticeLatecomers(ctx context.Context, adopted []string) error {
 // adopt makes an app or a pool of everything that an earlier agent on this state left.
 // Those that the configuration no longer has are then retired like any other.
 func (a *agent) adopt(ctx context.Context, live []string) error {
-	owned, err := a.host.Units.Owned()
+	owned, err := a.host.UnitDir.Owned()
 	if err != nil {
 		return err
 	}
-	files, running := a.byApp(owned), a.byApp(live)
+	files, running := byMember(owned), byMember(live)
 	for _, name := range owned {
 		if ref, ok := units.ParseName(name); ok {
 			a.tenantNamed(ref.Tenant)
 		}
 	}
 	// What ran counts for more than what is configured, should a name have changed its kind.
-	isPool := map[string]bool{}
+	kinds := map[string]kind{}
 	for id := range files {
-		isPool[id] = false
+		kinds[id] = appKind
 	}
-	for _, cfg := range a.cfg.Apps() {
-		isPool[cfg.ID()] = false
+	for _, t := range a.cfg.Tenants {
+		maps.Copy(kinds, kindsIn(t))
 	}
-	for _, cfg := range a.cfg.Pools() {
-		isPool[cfg.ID()] = true
+	for _, k := range []kind{appKind, poolKind} {
+		for _, id := range a.host.Store.IDs(string(k)) {
+			kinds[id] = k
+		}
 	}
-	for _, id := range a.host.Recorded(app.RecordPrefix) {
-		isPool[id] = false
-	}
-	for _, id := range a.host.Recorded(pool.RecordPrefix) {
-		isPool[id] = true
-	}
-	for id, isPool := range isPool {
+	for _, id := range sortedKeys(kinds) {
 		states := map[string]units.State{}
 		for _, unit := range running[id] {
-			if states[unit], err = a.host.Manager.State(ctx, unit); err != nil {
+			if states[unit], err = a.host.Systemd.State(ctx, unit); err != nil {
 				return err
 			}
 		}
-		if isPool {
-			a.poolNamed(id).Adopt(files[id], states)
-		} else {
-			a.appNamed(id).Adopt(files[id], states)
-		}
+		a.memberNamed(id, kinds[id]).Adopt(files[id], states)
 	}
 	return nil
 }
 
-func (a *agent) byApp(names []string) map[string][]string {
+func byMember(names []string) map[string][]string {
 	grouped := map[string][]string{}
 	for _, name := range names {
-		if id, ok := appOfUnit(name); ok {
+		if id, ok := memberOfUnit(name); ok {
 			grouped[id] = append(grouped[id], name)
 		}
 	}
 	return grouped
 }
 
-func appOfUnit(unit string) (string, bool) {
+func memberOfUnit(unit string) (string, bool) {
 	ref, ok := units.ParseName(unit)
 	return ref.Tenant + "/" + ref.App, ok && ref.App != ""
 }
 
 func (a *agent) unitChanged(unit string) {
-	id, _ := appOfUnit(unit)
-	if app, pool := a.member(id); app != nil {
-		app.Changed(unit)
-	} else if pool != nil {
-		pool.Changed(unit)
+	id, _ := memberOfUnit(unit)
+	if m := a.member(id); m != nil {
+		m.Changed(unit)
 	}
 }

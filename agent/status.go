@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
@@ -32,18 +33,12 @@ func (a *agent) Status() admin.Status {
 			pressure[name] = new(float64(*t.MemoryBytes) / float64(max(*t.MemoryLimitBytes, 1)))
 		}
 	}
-	apps := a.allApps()
-	for _, id := range sortedKeys(apps) {
-		if app, ok := apps[id].Status(); ok {
-			app.MemoryPressure = pressure[tenantOf(id)]
-			status.Apps = append(status.Apps, app)
-		}
+	members := membersOf[member](a)
+	for _, id := range sortedKeys(members) {
+		members[id].Report(&status)
 	}
-	pools := a.allPools()
-	for _, id := range sortedKeys(pools) {
-		if pool, ok := pools[id].Status(); ok {
-			status.Pools = append(status.Pools, pool)
-		}
+	for i, app := range status.Apps {
+		status.Apps[i].MemoryPressure = pressure[tenantOf(app.ID)]
 	}
 	return status
 }
@@ -52,6 +47,9 @@ func (a *agent) warnings() []string {
 	warnings := slices.Concat(a.host.Store.Warnings(), a.host.Recorder.Warnings(), a.needsRestart())
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	for _, warning := range a.configWarnings {
+		warnings = append(warnings, "When the configuration was last read: "+strings.TrimPrefix(warning, warningPrefix))
+	}
 	if a.configError != "" {
 		refused := "THE CONFIGURATION WAS REFUSED, and the last good config is serving. Mend it, then run scalwsctl reload.\n"
 		warnings = append([]string{refused + a.configError}, warnings...)

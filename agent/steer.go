@@ -6,85 +6,66 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/internal/app"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/tenant"
 )
 
-// Steer changes one app by hand, and returns once the change has taken effect.
-func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, action admin.Action, workers int) (admin.Result, error) {
-	if _, pool := a.member(id); pool != nil {
-		return admin.Result{}, a.steerPool(pool, caller.Name, id, action, workers)
-	}
-	if action == admin.Exec {
-		target, err := a.runningApp(id)
-		if err != nil {
-			return admin.Result{}, err
-		}
-		task, err := target.Task(caller.Name)
-		return admin.Result{Task: task}, err
-	}
-	wait, err := a.steer(caller.Name, id, action, workers)
+// Steer changes one app or pool by hand, and returns once the change has taken effect.
+// Only a restart or a start waits for the turn to change, so no other command waits for another tenant's.
+func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, action admin.Action, size int) (admin.Result, error) {
+	m, err := a.runningMember(id)
 	if err != nil {
 		return admin.Result{}, err
 	}
-	return admin.Result{}, wait(ctx)
+	if app, ok := m.(*app.App); ok && action == admin.Exec {
+		task, err := app.Task(caller.Name)
+		return admin.Result{Task: task}, err
+	}
+	return admin.Result{}, m.Steer(action, size, caller.Name, func() loop.Wait { return a.redeploy(ctx, id, caller.Name) })(ctx)
 }
 
-func (a *agent) runningApp(id string) (*app.App, error) {
-	cfg, err := a.findApp(id)
-	if err != nil {
-		return nil, err
-	}
-	target := a.allApps()[cfg.ID()]
-	if target == nil || !target.Running() {
-		return nil, fmt.Errorf("%s is down; scalwsctl reload brings it up", id)
-	}
-	return target, nil
-}
-
-func (a *agent) steer(by, id string, action admin.Action, workers int) (app.Wait, error) {
-	a.changeMu.Lock()
-	defer a.changeMu.Unlock()
-	target, err := a.runningApp(id)
-	if err != nil {
-		return nil, err
-	}
-	switch action {
-	case admin.Scale:
-		return target.Scale(workers, by), nil
-	case admin.Pause, admin.Resume:
-		return target.Pause(action == admin.Pause, by), nil
-	case admin.Stop:
-		return target.Stop(by), nil
-	case admin.Start, admin.Restart:
-		if action == admin.Start && !target.Stopped() {
-			return func(context.Context) error { return nil }, nil
-		}
-		defer target.Discard()
-		change, err := a.prepareAfresh(id, target)
+func (a *agent) runningMember(id string) (member, error) {
+	m := a.member(id)
+	if m == nil && !a.configured(id) {
+		cfg, err := a.findApp(id)
 		if err != nil {
 			return nil, err
 		}
-		return target.Restart(change, by), nil
-	default:
-		return nil, fmt.Errorf("%w: unknown action %q", admin.ErrInvalid, action)
+		m = a.member(cfg.ID())
 	}
+	if m == nil || !m.Running() {
+		return nil, fmt.Errorf("%s is down; scalwsctl reload brings it up", id)
+	}
+	return m, nil
 }
 
-// prepareAfresh resolves the app's symlinks and reads its env file again, under the configuration in force.
-func (a *agent) prepareAfresh(id string, target *app.App) (*app.Change, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, managerTimeout)
-	defer cancel()
-	cfg, err := a.findApp(id)
+// redeploy resolves a member's symlinks and reads its env file again, under the configuration in force.
+func (a *agent) redeploy(ctx context.Context, id, by string) (wait loop.Wait) {
+	err := a.change(ctx, func(ctx context.Context) error {
+		m, err := a.runningMember(id)
+		if err != nil {
+			return err
+		}
+		cfg := a.config()
+		t := tenantIn(cfg, tenantOf(id))
+		account, err := tenant.FindAccount(ctx, t, a.options.User)
+		if err != nil {
+			return err
+		}
+		change, err := m.Prepare(t, account, cfg.Server.Optimizer, true)
+		if change != nil {
+			defer change.Release()
+		}
+		if err == nil {
+			err = a.host.Units.Install(ctx, change.Files...)
+		}
+		if err == nil {
+			wait = change.Commit(by)
+		}
+		return err
+	})
 	if err != nil {
-		return nil, err
+		return loop.Done(err)
 	}
-	account, err := tenant.FindAccount(ctx, a.tenantConfig(cfg.Tenant), a.options.User)
-	if err != nil {
-		return nil, err
-	}
-	change, err := target.Prepare(cfg, account, true)
-	if err != nil {
-		return nil, err
-	}
-	return change, a.install(ctx, false, change.Files...)
+	return wait
 }

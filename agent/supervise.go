@@ -8,6 +8,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/app"
 )
 
 // heartbeat is the longest that the status line may be out of date.
@@ -59,7 +60,7 @@ func (a *agent) reloadOnSignal() {
 
 func (a *agent) statusLine() string {
 	var apps, ready, target int
-	for _, app := range a.allApps() {
+	for _, app := range membersOf[*app.App](a) {
 		if appReady, appTarget, ok := app.Workers(); ok {
 			apps, ready, target = apps+1, ready+appReady, target+appTarget
 		}

@@ -96,16 +96,25 @@ func checkProgram(path string) error {
 
 // checkHost looks at the settings that parsed; the others have a fault already.
 func checkHost(d *decoder) {
+	checkUsers(d)
+	checkRuntimes(d, func(string) *Faults { return &d.faults })
+}
+
+func checkUsers(d *decoder) {
 	for _, s := range d.tenants {
 		if account, err := user.Lookup(s.tenant.User); s.tenant.User != "" && err == nil && account.Uid == "0" {
 			d.faults.add(s.tenantNode.get("user").place, "%s: %s has UID 0, and workers never run as root; name another user",
 				join("tenants", s.tenant.Name)+".user", quote(s.tenant.User))
 		}
 	}
+}
+
+// checkRuntimes adds each fault to those that faultsOf returns for its app or pool.
+func checkRuntimes(d *decoder, faultsOf func(id string) *Faults) {
 	for _, r := range d.runtimes {
 		checkRuntime(*r.Runtime, func(key string, err error) {
 			if err != nil {
-				d.faults.add(cmp.Or(r.at.get(key), r.at.node).place, "%s.%s: %v", r.at.path, key, err)
+				faultsOf(r.owner).add(cmp.Or(r.at.get(key), r.at.node).place, "%s.%s: %v", r.at.path, key, err)
 			}
 		})
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,27 @@ const (
 // Load reads the file at path and conf.d/*.yaml beside it, and checks that the
 // directories, programs and env files they name exist. Its error is Faults.
 func Load(path string) (*Config, error) { return load(path, checkHost) }
+
+// LoadWithHostFaults is Load for a running agent. If all that is wrong is what apps or pools
+// lack on this host, it returns the configuration, and those faults by the id of each.
+func LoadWithHostFaults(path string) (*Config, map[string]Faults, error) {
+	hostFaults := map[string]Faults{}
+	cfg, err := load(path, func(d *decoder) {
+		if checkUsers(d); len(d.faults) > 0 {
+			checkRuntimes(d, func(string) *Faults { return &d.faults })
+			return
+		}
+		byID := map[string]*Faults{}
+		checkRuntimes(d, func(id string) *Faults {
+			byID[id] = cmp.Or(byID[id], &Faults{})
+			return byID[id]
+		})
+		for id, faults := range byID {
+			hostFaults[id] = faults.inOrder(d.config.Sources[0].Path)
+		}
+	})
+	return cfg, hostFaults, err
+}
 
 // LoadOffline is Load without the checks of this host.
 func LoadOffline(path string) (*Config, error) { return load(path, nil) }

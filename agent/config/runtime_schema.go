@@ -32,13 +32,21 @@ var runtimeSettings = section("runtime", "How to start a worker.",
 ).finished(func(s scope, v *visit) {
 	checkPythonSettings(s, v)
 	checkIdentity(s, v)
-	s.runtimes = append(s.runtimes, placedRuntime{s.runtime, v})
+	s.runtimes = append(s.runtimes, placedRuntime{s.runtime, v, s.memberID()})
 })
 
-// A placedRuntime is a runtime and where it was written.
+// A placedRuntime is a runtime, where it was written, and the id of its app or pool.
 type placedRuntime struct {
 	*Runtime
-	at *visit
+	at    *visit
+	owner string
+}
+
+func (s scope) memberID() string {
+	if s.pool != nil {
+		return s.pool.ID()
+	}
+	return s.app.ID()
 }
 
 func commandSetting(example string) *setting {

@@ -3,32 +3,33 @@ package simulate
 import (
 	"slices"
 	"time"
+
+	"github.com/scalws/scalws/agent/internal/slot"
 )
 
-type phase int
-
-const (
-	absent  phase = iota
-	waiting       // for its turn to boot
-	starting
-	ready
-	draining
-)
+// thawTime is about what thawing a standby takes.
+const thawTime = 10 * time.Millisecond
 
 type worker struct {
-	phase   phase
+	number  int
+	phase   slot.Phase
+	purpose slot.Purpose
+	// readyAt ends its boot, or its thaw.
 	readyAt time.Duration
 	held    int
 	// computing holds the requests that need its one thread, which the first has.
 	computing []request
 }
 
-// A fleet is an app's slots, by number. It grows and shrinks as agent/internal/app does.
+// A fleet is an app's slots, by number. Package slot chooses what becomes of them, as it does for the agent.
 type fleet struct {
-	slots     []*worker
-	target    int
-	nextReady time.Duration
-	standbys  standbys
+	slots []*worker
+	// standbys is workers.standby, and most is workers.max.
+	target, standbys, most int
+	// nextReady is when the next boot or thaw ends.
+	nextReady   time.Duration
+	waitsToBoot bool
+	states      []slot.State
 
 	// history holds how many workers existed, up to accounted.
 	history   Series
@@ -36,95 +37,84 @@ type fleet struct {
 	peak      int
 }
 
-func (f *fleet) count(p phase) (n int) {
+func (f *fleet) count(match func(*worker) bool) (n int) {
 	for _, w := range f.slots {
-		if w.phase == p {
+		if match(w) {
 			n++
 		}
 	}
 	return n
 }
 
-// account must precede each change in how many workers exist.
+func (f *fleet) ready() int {
+	return f.count(func(w *worker) bool { return w.phase == slot.InRotation })
+}
+
+func (f *fleet) waitingStarts() int {
+	return max(f.target-f.count(func(w *worker) bool { return w.purpose == slot.Serving }), 0)
+}
+
+// account must precede each change in how many workers exist. A standby is none, once it has drained.
 func (f *fleet) account(now time.Duration) {
 	if now > f.accounted {
-		existing := len(f.slots) - f.count(absent) - f.count(waiting)
+		existing := f.count(func(w *worker) bool { return w.purpose != slot.Standby || w.phase == slot.Draining })
 		f.history.add(f.accounted, now, float64(existing))
 		f.accounted, f.peak = now, max(f.peak, existing)
 	}
 }
 
-func (f *fleet) resize(target int, now, bootTime time.Duration) {
+// settle does all that can be done at this moment. boot sets a new worker's readyAt, or reports that it must wait.
+func (f *fleet) settle(now time.Duration, boot func(*worker) bool) {
 	f.account(now)
-	dismissed := f.count(ready) - target
-	for ; f.target < target; f.target++ {
-		f.grow(now, bootTime)
-	}
-	// Those that do not serve go first, then the highest.
-	for _, p := range []phase{waiting, starting, ready} {
-		for _, w := range slices.Backward(f.slots) {
-			if f.target > target && w.phase == p {
-				f.target--
-				if w.phase = draining; w.held == 0 {
-					w.phase = absent
-				}
+	want := slot.Want{Workers: f.target, Standbys: max(min(f.standbys, f.most-f.target), 0), Open: true, StandbysAtOnce: slot.MaxBootingStandbys}
+	want.Max = want.Workers + want.Standbys
+	for {
+		f.finishJobs(now)
+		action, ok := slot.Next(f.states, want)
+		switch {
+		case !ok:
+			f.waitsToBoot = want.NoStarts
+			return
+		case action.New:
+			if w := (&worker{number: action.Number, purpose: action.Purpose}); boot(w) {
+				w.apply(slot.Start)
+				f.slots = slices.Insert(f.slots, action.Index, w)
+			} else {
+				want.NoStarts = true
 			}
+		case action.Remove:
+			f.slots = slices.Delete(f.slots, action.Index, action.Index+1)
+		case action.Event == 0:
+			f.slots[action.Index].purpose = action.Purpose
+		case action.Event == slot.Thaw:
+			f.slots[action.Index].readyAt = now + thawTime
+			fallthrough
+		default:
+			f.slots[action.Index].apply(action.Event)
 		}
 	}
-	f.standbys.fit(target, dismissed, now, bootTime)
-	f.admit(now)
 }
 
-// grow takes back a draining worker, or else starts the lowest free slot.
-func (f *fleet) grow(now, bootTime time.Duration) {
-	if w := f.lowest(draining); w != nil {
-		w.phase = ready
-		return
-	}
-	// A new one, since a boot that was given up may still be computing.
-	w := &worker{phase: waiting}
-	if i := slices.IndexFunc(f.slots, func(w *worker) bool { return w.phase == absent }); i >= 0 {
-		f.slots[i] = w
-	} else {
-		f.slots = append(f.slots, w)
-	}
-	if len(f.standbys.booted) > 0 {
-		w.phase, w.readyAt = starting, f.standbys.take(now, bootTime)
-	}
-}
-
-// begin starts the waiting workers for as long as boot lets it.
-func (f *fleet) begin(now, bootTime time.Duration, boot func(*worker) bool) {
-	for w := f.lowest(waiting); w != nil; w = f.lowest(waiting) {
-		if w.readyAt = now + bootTime; !boot(w) {
-			break
-		}
-		f.account(now)
-		w.phase = starting
-	}
-	f.admit(now)
-}
-
-func (f *fleet) lowest(p phase) *worker {
-	for _, w := range f.slots {
-		if w.phase == p {
-			return w
-		}
-	}
-	return nil
-}
-
-// admit puts the workers that have booted in the rotation.
-func (f *fleet) admit(now time.Duration) {
-	f.nextReady = never
+// finishJobs ends the boots and thaws that are due. Freezing and stopping take no time. It then brings states up to date.
+func (f *fleet) finishJobs(now time.Duration) {
+	f.states, f.nextReady = f.states[:0], never
 	for _, w := range f.slots {
 		switch {
-		case w.phase != starting:
-		case w.readyAt <= now:
-			w.phase = ready
-		default:
+		case w.phase.Is(slot.Starting, slot.Thawing) && w.readyAt > now:
 			f.nextReady = min(f.nextReady, w.readyAt)
+		case w.phase == slot.Starting:
+			w.apply(slot.PassProbe)
+		case w.phase.Is(slot.Thawing, slot.Freezing, slot.Stopping):
+			w.apply(slot.JobDone)
 		}
+		f.states = append(f.states, slot.State{Number: w.number, Phase: w.phase, Purpose: w.purpose, Drained: w.held == 0})
+	}
+}
+
+func (w *worker) apply(event slot.Event) {
+	var err error
+	if w.phase, _, err = w.phase.After(event); err != nil {
+		panic(err) // slot.Next chooses only legal events
 	}
 }
 
@@ -132,7 +122,7 @@ func (f *fleet) admit(now time.Duration) {
 func (f *fleet) take(concurrency int) (best *worker) {
 	least := concurrency
 	for _, w := range f.slots {
-		if w.phase == ready && w.held < least {
+		if w.phase == slot.InRotation && w.held < least {
 			if best, least = w, w.held; least == 0 {
 				break
 			}
@@ -142,11 +132,4 @@ func (f *fleet) take(concurrency int) (best *worker) {
 		best.held++
 	}
 	return best
-}
-
-func (f *fleet) release(w *worker, now time.Duration) {
-	if w.held--; w.held == 0 && w.phase == draining {
-		f.account(now)
-		w.phase = absent
-	}
 }

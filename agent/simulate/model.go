@@ -6,6 +6,7 @@ import (
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/pacing"
+	"github.com/scalws/scalws/agent/internal/slot"
 	"github.com/scalws/scalws/agent/internal/telemetry"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
@@ -58,9 +59,8 @@ func newModel(app *config.App, p Policy, opts *Options) *model {
 	}
 	m.scaling.Mode, m.extras.next = policy.Auto, never
 	m.processor.cores = opts.Cores
-	m.fleet.standbys = standbys{wanted: app.Workers.Standby, most: p.Scaling.Max}
-	m.fleet.resize(max(m.scaling.Min, 1), 0, 0)
-	m.fleet.begin(0, 0, func(*worker) bool { return true })
+	m.fleet = fleet{target: max(m.scaling.Min, 1), standbys: app.Workers.Standby, most: p.Scaling.Max}
+	m.fleet.settle(0, func(*worker) bool { return true }) // the first workers have booted before the trace begins
 	return m
 }
 
@@ -83,7 +83,7 @@ func (m *model) runUntil(t time.Duration) {
 		case answer:
 			m.answer(m.serving.pop())
 		case m.fleet.nextReady:
-			m.fleet.admit(m.now)
+			m.settle()
 		case timeout:
 			m.reject(m.queue[0])
 			m.queue = m.queue[1:]
@@ -109,23 +109,23 @@ func (m *model) sleepTime() time.Duration {
 
 func (m *model) setTarget(target int) {
 	m.result.Changes++
-	m.fleet.resize(target, m.now, m.opts.BootTime)
-	m.beginBoots()
+	m.fleet.target = target
+	m.settle()
 }
 
-// beginBoots paces them as the agent does.
-func (m *model) beginBoots() {
-	m.fleet.begin(m.now, m.opts.BootTime, func(w *worker) bool {
-		if m.opts.BootCPU == 0 {
-			return true
-		}
-		if !pacing.HasRoom(m.processor.cores-m.coresUsed, float64(m.processor.boots)) {
-			return false
-		}
-		w.readyAt = never
-		m.processor.start(request{isBoot: true, worker: w, service: m.opts.BootTime, cpu: m.opts.BootCPU})
+func (m *model) settle() { m.fleet.settle(m.now, m.boot) }
+
+// boot begins a worker's boot, unless it must wait for its turn.
+func (m *model) boot(w *worker) bool {
+	if w.readyAt = m.now + m.opts.BootTime; m.opts.BootCPU == 0 {
 		return true
-	})
+	}
+	if !pacing.HasRoom(m.processor.cores-m.coresUsed, float64(m.processor.boots)) {
+		return false
+	}
+	w.readyAt = never
+	m.processor.start(request{isBoot: true, worker: w, service: m.opts.BootTime, cpu: m.opts.BootCPU})
+	return true
 }
 
 // computed takes a request or a boot that needs the CPU no longer.
@@ -134,7 +134,7 @@ func (m *model) computed(job request) {
 	w := job.worker
 	if job.isBoot {
 		w.readyAt = job.ends
-		m.beginBoots()
+		m.settle()
 		return
 	}
 	m.serving.push(job)
@@ -197,7 +197,9 @@ func (m *model) serve(r request) bool {
 }
 
 func (m *model) answer(r request) {
-	m.fleet.release(r.worker, m.now)
+	if r.worker.held--; r.worker.held == 0 && r.worker.phase == slot.Draining {
+		m.settle()
+	}
 	m.inService--
 	m.counters.Served++
 	m.extras.counters.Served++
@@ -236,10 +238,12 @@ func (m *model) closeWindow() {
 
 func (m *model) decide(s policy.Snapshot) {
 	s.Time, s.App = m.origin.Add(m.now), m.app.ID()
-	s.Ready, s.Target, s.WaitingStarts = m.fleet.count(ready), m.fleet.target, m.fleet.count(waiting)
+	s.Ready, s.Target, s.WaitingStarts = m.fleet.ready(), m.fleet.target, m.fleet.waitingStarts()
 	if s.CPUUsed != nil {
 		m.coresUsed, s.CPUAvailable = pacing.ServingCores(&s), new(m.processor.cores)
-		m.beginBoots()
+	}
+	if m.fleet.waitsToBoot {
+		m.settle()
 	}
 	var decisions []policy.Decision
 	m.engine, decisions = policy.Decide(m.scaling, m.engine, s)

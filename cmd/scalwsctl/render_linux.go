@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/scalws/scalws/agent"
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/render"
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
 )
 
@@ -34,7 +34,7 @@ func setupRender(flags *pflag.FlagSet) cli.Run {
 		if err != nil {
 			return err
 		}
-		files, err := agent.Render(cfg, *user)
+		files, err := render.Units(cfg, *user)
 		if err != nil {
 			return err
 		}

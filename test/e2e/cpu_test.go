@@ -105,6 +105,9 @@ func TestGrowthBehindASerialBackendIsGivenBack(t *testing.T) {
 				_, traffic := startBackend(t, b, true)
 				b.Serve(shopConfig(nodeRuntime, `{autoscale: auto, max: 6, scaling: {type: demand}, `+workers+`}`))
 				b.WaitReady(shop, 1)
+				for range 5 {
+					b.Get(shopAddress, "/?"+traffic.Query)
+				}
 				load := b.StartLoad(traffic)
 				advisory := b.WaitEntry(shop, "bottleneck", "advisory")
 				if t.Log(advisory.Reason); advisory.Old > 2 || !strings.Contains(advisory.Reason, "backend") {

@@ -1,63 +1,121 @@
 package app
 
 import (
+	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/atomicfile"
-	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/runtimes"
-	"github.com/scalws/scalws/units"
+	"github.com/scalws/scalws/agent/internal/state"
 )
 
-// A release is the revisions that serve together, one for each of the app's
-// runtimes. The first is the default runtime's, the only one that is scaled.
-type release []*runtimes.Revision
+const (
+	// earlierPrefix starts the name of the record of an app's earlier releases, of which keptReleases are kept.
+	earlierPrefix = "releases."
+	keptReleases  = 10
+)
 
-func (r release) find(id string) *runtimes.Revision {
-	if i := slices.IndexFunc(r, func(rev *runtimes.Revision) bool { return rev.ID == id }); i >= 0 {
-		return r[i]
+// A release is the revisions that serve together, and the settings that they serve under.
+type release struct {
+	Revisions revisions `json:"revisions"`
+	Settings  settings  `json:"settings"`
+	// Time is when it was deployed, and By who asked for that.
+	Time time.Time `json:"time,omitzero"`
+	By   string    `json:"by,omitempty"`
+	// Untried is set on an app's first release, or one that started a stopped app, until it has served.
+	Untried bool `json:"untried,omitempty"`
+}
+
+// main is the default runtime's revision, the only one that is scaled.
+func (r *release) main() *runtimes.Revision { return r.Revisions[0] }
+
+// revisions returns none for a nil release.
+func (r *release) revisions() revisions {
+	if r == nil {
+		return nil
 	}
-	return nil
+	return r.Revisions
 }
 
-func (r release) equal(other release) bool {
-	return slices.EqualFunc(r, other, func(a, b *runtimes.Revision) bool { return a.ID == b.ID })
-}
+func (r *release) find(id string) *runtimes.Revision { return r.revisions().find(id) }
 
-func (r release) String() string {
-	ids := make([]string, len(r))
-	for i, rev := range r {
+func (r *release) String() string {
+	ids := make([]string, len(r.Revisions))
+	for i, rev := range r.Revisions {
 		ids[i] = rev.ID
 	}
 	return strings.Join(ids, "+")
 }
 
-// with returns r and those of other that it lacks.
-func (r release) with(other release) release {
-	both := slices.Clone(r)
+// floor and ceiling bound the slots of the default runtime, while the app is awake.
+func (r *release) floor() int { return min(max(r.Settings.Workers.Scaling.Min, 1), r.ceiling()) }
+
+func (r *release) ceiling() int {
+	if r.main().Runtime.OneServer() {
+		return 1
+	}
+	return r.Settings.Workers.Scaling.Max
+}
+
+// lowest is the lowest target, which is 0 for an app that may sleep.
+func (r *release) lowest() int { return min(r.Settings.Workers.Scaling.Min, r.floor()) }
+
+// capacity is how many requests a slot is given at once, or 0 for any number.
+func (r *release) capacity(rev *runtimes.Revision) int {
+	perWorker := rev.Runtime.Capacity()
+	if rev == r.main() {
+		perWorker = r.Settings.Workers.MaxConcurrency
+	}
+	return perWorker * rev.Runtime.WorkersPerSlot()
+}
+
+// revisions has one for each of an app's runtimes, the default one first.
+type revisions []*runtimes.Revision
+
+func (rs revisions) find(id string) *runtimes.Revision {
+	if i := slices.IndexFunc(rs, func(rev *runtimes.Revision) bool { return rev.ID == id }); i >= 0 {
+		return rs[i]
+	}
+	return nil
+}
+
+func (rs revisions) equal(other revisions) bool {
+	return slices.EqualFunc(rs, other, func(a, b *runtimes.Revision) bool { return a.ID == b.ID })
+}
+
+// with returns rs and those of other that it lacks.
+func (rs revisions) with(other revisions) revisions {
+	both := slices.Clip(rs)
 	for _, rev := range other {
-		if r.find(rev.ID) == nil {
+		if rs.find(rev.ID) == nil {
 			both = append(both, rev)
 		}
 	}
 	return both
 }
 
-// newRelease makes the release that cfg asks for. It takes from known each
-// revision whose runtime is unchanged, and numbers new ones from generation.
-func newRelease(cfg *config.App, owner runtimes.Owner, known release, generation int) (release, int, error) {
-	var r release
-	for _, route := range append([]*config.Route{{Runtime: cfg.Runtime}}, cfg.Routes...) {
+func routesOf(cfg *config.App) []*config.Route {
+	return append([]*config.Route{{Runtime: cfg.Runtime}}, cfg.Routes...)
+}
+
+// madeFrom reports whether cfg asks for these very runtimes, so that its other settings suit them.
+func (rs revisions) madeFrom(cfg *config.App, user string) bool {
+	return slices.EqualFunc(rs, routesOf(cfg), func(rev *runtimes.Revision, route *config.Route) bool {
+		return rev.Route == route.Path && rev.MadeFrom(route.Runtime, user)
+	})
+}
+
+// resolve makes the revisions that cfg asks for. It takes from known each one
+// whose runtime is unchanged, and numbers new ones from generation.
+func resolve(cfg *config.App, owner runtimes.Owner, known revisions, generation int) (rs revisions, nextGeneration int, err error) {
+	for _, route := range routesOf(cfg) {
 		unchanged := func(rev *runtimes.Revision) bool {
 			return rev.Route == route.Path && rev.Matches(route.Runtime, owner.UserName())
 		}
 		var rev *runtimes.Revision
-		var err error
 		if i := slices.IndexFunc(known, unchanged); i >= 0 {
 			rev = new(*known[i])
 		} else if rev, err = runtimes.Resolve(route.Runtime, owner, generation); err == nil {
@@ -66,86 +124,64 @@ func newRelease(cfg *config.App, owner runtimes.Owner, known release, generation
 			return nil, 0, fmt.Errorf("%s%s: %w", cfg.ID(), route.Path, err)
 		}
 		rev.Route, rev.Slots = route.Path, route.Workers
-		r = append(r, rev)
+		rs = append(rs, rev)
 	}
-	return r, generation, nil
-}
-
-// Render returns the unit files of an app that starts now.
-func Render(layout host.Layout, cfg *config.App, owner runtimes.Owner) ([]units.File, error) {
-	r, _, err := newRelease(cfg, owner, nil, 0)
-	if err != nil {
-		return nil, err
-	}
-	return render(layout, cfg, owner.UserName(), r)
-}
-
-func socketOf(cfg *config.App) units.Socket {
-	return units.Socket{Tenant: cfg.Tenant, App: cfg.Name, Listen: cfg.Listen, Group: cfg.ListenGroup}
-}
-
-func render(layout host.Layout, cfg *config.App, user string, r release) ([]units.File, error) {
-	var roots []string
-	for _, rev := range r {
-		if rev.Root() != "" {
-			roots = append(roots, rev.Root())
-		}
-	}
-	all := []interface{ Render() (units.File, error) }{
-		socketOf(cfg),
-		units.Proxy{
-			Tenant: cfg.Tenant, App: cfg.Name, User: user, Readable: roots, StopTimeout: cfg.Workers.StopTimeout,
-			Command: []string{layout.Proxy, "--control", layout.ControlDir(cfg.ID())},
-		},
-	}
-	for _, rev := range r {
-		env := layout.EnvDir(cfg.ID(), rev.ID)
-		all = append(all, units.Slot{
-			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
-			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(layout.ServerConfig(cfg.ID(), rev.ID)),
-			StopTimeout: cfg.Workers.StopTimeout, StopSignal: rev.StopSignal,
-			EnvFile: filepath.Join(env, host.EnvFile), SlotEnvDir: env, RuntimeDir: host.SlotsDir(cfg.ID(), rev.ID),
-		})
-	}
-	var files []units.File
-	for _, unit := range all {
-		file, err := unit.Render()
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", cfg.ID(), err)
-		}
-		files = append(files, file)
-	}
-	return files, nil
-}
-
-func (a *App) writeEnv(revision, name string, env map[string]string) error {
-	return host.WriteEnv(filepath.Join(a.host.EnvDir(a.id, revision), name), env)
-}
-
-// writeFiles writes what a revision's slots read as they start.
-func (a *App) writeFiles(rev *runtimes.Revision) error {
-	if err := a.writeEnv(rev.ID, host.EnvFile, rev.Env); err != nil || rev.ServerConfig == "" {
-		return err
-	}
-	path := a.host.ServerConfig(a.id, rev.ID)
-	if err := atomicfile.Write(path, []byte(rev.ServerConfig), 0o600); err != nil {
-		return err
-	}
-	return os.Chown(path, a.account.UID, -1)
+	return rs, generation, nil
 }
 
 // current returns the revisions that should have slots.
-func (a *App) current() release { return a.intent.Serving.with(a.intent.Pending) }
+func (a *App) current() revisions {
+	return a.intent.Serving.revisions().with(a.intent.Pending.revisions())
+}
 
-func (a *App) removeUnusedRevisions() {
-	for id := range a.installed {
-		inUse := a.running && a.current().find(id) != nil || a.front.reserved.find(id) != nil
-		if inUse || slices.ContainsFunc(a.slots, func(s *slot) bool { return s.revision == id }) {
-			continue
+func (a *App) usesRevision(id string) bool {
+	return (a.running || !a.closed) && a.current().find(id) != nil || a.workers.Has(id)
+}
+
+// releaseOf returns the release that a revision's slots run under, or nil if none is known.
+func (a *App) releaseOf(revision string) *release {
+	for _, r := range [...]*release{a.intent.Serving, a.intent.Pending} {
+		if r.find(revision) != nil {
+			return r
 		}
-		if err := a.host.RemoveRevision(a.id, id); err != nil {
-			a.logf("%v", err)
-		}
-		delete(a.installed, id)
 	}
+	if i := slices.IndexFunc(a.earlier, func(r *release) bool { return r.find(revision) != nil }); i >= 0 {
+		return a.earlier[i]
+	}
+	return nil
+}
+
+func (a *App) settingsOf(revision string) *config.App {
+	if r := a.releaseOf(revision); r != nil {
+		return r.Settings.App
+	}
+	return a.settings()
+}
+
+// serve puts a release and its settings in force.
+func (a *App) serve(r *release) {
+	if old := a.intent.Serving; old != nil {
+		a.loop.SwitchPolicy(old.Settings.Workers.Scaling.Policy, r.Settings.Workers.Scaling.Policy)
+		if !old.Untried && !old.Revisions.equal(r.Revisions) {
+			a.earlier = append([]*release{old}, a.earlier[:min(len(a.earlier), keptReleases-1)]...)
+			store, record := a.loop.Host.Store, state.RecordName(earlierPrefix, a.loop.ID)
+			store.Put(record, a.earlier)
+			store.SyncSoon(record)
+		}
+	}
+	a.intent.Serving = r
+	a.loop.SaveDurably()
+}
+
+// migrateReleases reads a record whose releases have no settings. The fallback stands in until the first commit.
+func (a *App) migrateReleases() {
+	wrap := func(rs revisions) *release {
+		if len(rs) == 0 {
+			return nil
+		}
+		return &release{Revisions: rs, Settings: settings{App: a.fallback}}
+	}
+	in := &a.intent
+	in.Serving, in.Pending = cmp.Or(in.Serving, wrap(in.ServingRevisions)), cmp.Or(in.Pending, wrap(in.PendingRevisions))
+	in.ServingRevisions, in.PendingRevisions = nil, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/agent/internal/workers"
 )
 
 // idleRecheck keeps a tiny idle_timeout from making a busy app's proxy report without pause.
@@ -16,50 +17,62 @@ type idleness struct {
 	// since is no earlier than the app's last wake, and confirmed is the last report that bore it out.
 	since, confirmed time.Time
 	asked            bool
+	// dormant is set from sleep until the wake has succeeded or failed, at the latest at wakeBy.
+	dormant bool
+	wakeBy  time.Time
 }
 
-func (a *App) maySleep() bool { return a.cfg.Workers.Scaling.Min == 0 }
+func (a *App) maySleep() bool { return a.settings().Workers.Scaling.Min == 0 }
 
 // asleep apps want no worker, though they may keep standbys.
 func (a *App) asleep() bool { return !a.halted() && a.intent.Target == 0 && a.intent.Pending == nil }
 
-// needsProxy is false for a sleeping app, whose socket starts the proxy again, unless a slot is to be probed.
-func (a *App) needsProxy() bool {
-	return !a.asleep() || slices.ContainsFunc(a.slots, func(s *slot) bool { return s.role() == wire.Probe })
-}
-
-func (a *App) noteActivity(r wire.Report, now time.Time) {
-	i := &a.idle
+func (a *App) noteIdleness(r *wire.Report) {
+	i, now := &a.idle, a.loop.Now
 	if since := now.Add(-r.Idle); since.After(i.since) {
 		i.since = since
 	}
 	i.confirmed, i.asked = now, false
-	if r.InFlight+r.Streams > 0 && a.intent.Target == 0 && !a.halted() {
-		a.setTarget(a.floor(), "wake", "", "A request came while the app slept.")
-		a.saveSoon()
-	}
 }
 
 // reconcileSleep needs no care for a request at the very moment: the proxy queues it, and that wakes the app.
-func (a *App) reconcileSleep(now time.Time) {
-	i, timeout := &a.idle, a.cfg.Workers.IdleTimeout
-	if a.halted() || !a.maySleep() || a.intent.Paused || a.intent.Target == 0 || a.intent.Pending != nil || a.front.changing {
+// An app that is being stopped wakes too, since its proxy has accepted the request.
+func (a *App) reconcileSleep() {
+	l, i, report, timeout := a.loop, &a.idle, a.front.Report(), a.settings().Workers.IdleTimeout
+	if report.InFlight+report.Streams > 0 && a.intent.Target == 0 && a.intent.Serving != nil && i.confirmed.Equal(l.Now) {
+		a.setTarget(a.intent.Serving.floor(), "wake", "", "A request came while the app slept.")
+	}
+	if a.halted() || !a.maySleep() || a.intent.Paused || a.intent.Target == 0 || a.intent.Pending != nil || a.outcomes.changing {
 		i.since = time.Time{}
 		return
 	}
 	if i.since.IsZero() {
-		i.since = now
+		i.since = l.Now
 	}
-	report := &a.front.report
 	switch deadline := i.since.Add(timeout); {
-	case a.front.conn == nil || !a.due(now, deadline):
+	case !a.front.Connected() || !l.Due(deadline):
 	case !i.confirmed.Before(deadline) && report.InFlight+report.Streams == 0:
 		a.setTarget(0, "sleep", "", fmt.Sprintf("The app has had no request for %v (workers.idle_timeout), and workers.min is 0.", timeout))
-		a.saveSoon()
-	case !i.asked && a.due(now, i.confirmed.Add(idleRecheck)):
+	case !i.asked && l.Due(i.confirmed.Add(idleRecheck)):
 		i.asked = true
-		a.poll()
+		a.front.Poll()
 	}
+}
+
+// passesChecksAsleep reports whether a balancer's health checks pass with no worker, since the app sleeps or is waking.
+func (a *App) passesChecksAsleep() bool {
+	i := &a.idle
+	switch {
+	case a.intent.Target == 0:
+		i.dormant, i.wakeBy = true, time.Time{}
+	case i.dormant:
+		if i.wakeBy.IsZero() {
+			i.wakeBy = a.loop.Now.Add(a.settings().Workers.StartTimeout)
+		}
+		failed := slices.ContainsFunc(a.workers.Slots(), func(s *workers.Slot) bool { return s.Failures > 0 && s.Revision == a.intent.Serving.main().ID })
+		i.dormant = a.ready() == 0 && !failed && !a.loop.Due(i.wakeBy)
+	}
+	return i.dormant
 }
 
 func (a *App) explainSleep() []string {
@@ -69,9 +82,10 @@ func (a *App) explainSleep() []string {
 	case a.idle.since.IsZero():
 		return nil
 	}
-	text := fmt.Sprintf("After %v with no request the app sleeps (workers.idle_timeout)", a.cfg.Workers.IdleTimeout)
-	if at := a.idle.since.Add(a.cfg.Workers.IdleTimeout); time.Until(at) >= time.Second {
-		text += fmt.Sprintf("; at the earliest in %v, at %s", time.Until(at).Round(time.Second), at.UTC().Format("15:04:05 MST"))
+	timeout := a.settings().Workers.IdleTimeout
+	text := fmt.Sprintf("After %v with no request the app sleeps (workers.idle_timeout)", timeout)
+	if at := a.idle.since.Add(timeout); at.Sub(a.loop.Now) >= time.Second {
+		text += fmt.Sprintf("; at the earliest in %v, at %s", at.Sub(a.loop.Now).Round(time.Second), at.UTC().Format("15:04:05 MST"))
 	}
 	return []string{text + "."}
 }

@@ -1,80 +1,94 @@
 package app
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/slot"
+	"github.com/scalws/scalws/agent/internal/workers"
 	"github.com/scalws/scalws/policy"
 )
 
-// Status reports false for an app that is neither configured nor on its way out.
-func (a *App) Status() (admin.App, bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.engaged() {
-		return admin.App{}, false
-	}
-	scaling := a.cfg.Workers.Scaling
+// Report adds the app to a status, unless it is neither configured nor on its way out.
+func (a *App) Report(to *admin.Status) {
+	a.loop.Locked(func() {
+		if a.loop.Engaged() {
+			to.Apps = append(to.Apps, a.status())
+		}
+	})
+}
+
+func (a *App) status() admin.App {
+	cfg := a.settings()
+	scaling := cfg.Workers.Scaling
 	status := admin.App{
-		ID: a.id, State: a.state, Since: a.since.UTC(), Listen: a.cfg.Listen, Runtime: a.cfg.Runtime.Type,
-		Mode: string(scaling.Mode), Paused: a.intent.Paused,
+		ID: a.loop.ID, State: a.state, Since: a.since.UTC(), Listen: cfg.Listen, Mode: string(scaling.Mode), Paused: a.intent.Paused,
 		Min: scaling.Min, Max: scaling.Max, TargetConcurrency: scaling.TargetConcurrency,
-		Ready: a.ready(), Window: a.window.last, LastDecision: a.intent.Decision,
+		Ready: a.ready(), Target: a.target(), Window: a.loop.LastWindow, LastDecision: a.intent.Decision,
 		OOMKills: a.intent.OOMKills, Why: a.why(), Warnings: a.warnings(), Slots: []admin.Slot{},
 	}
+	if serving := a.intent.Serving; serving != nil {
+		status.Runtime = serving.main().Runtime.Type
+	}
 	if a.running {
-		status.Policy, status.Revision = "none", a.intent.Serving[0].ID
-		status.Target = a.workers(a.wanted(status.Revision))
+		status.Policy, status.Revision = "none", a.intent.Serving.main().ID
 		if scaling.Policy != nil {
 			status.Policy = scaling.Policy.Name()
 		}
 	}
-	for _, s := range a.slots {
-		status.Slots = append(status.Slots, admin.Slot{
-			Unit: s.unit, Route: s.endpoint.Route, State: s.state(), PID: s.process.PID, Since: s.since.UTC(), InFlight: a.active(s), Detail: s.detail,
-		})
-		if s.standsBy() {
+	for _, s := range a.workers.Slots() {
+		shown := admin.Slot{Unit: s.Unit, Route: s.Route, State: slotState(s), PID: s.Process.PID, Since: s.Since.UTC(), InFlight: a.front.InFlight(s), Detail: s.Detail}
+		if s.Phase == slot.Frozen {
 			status.Standby++
-			status.Slots[len(status.Slots)-1].MemoryBytes = host.MemoryBytes(s.process)
+			shown.MemoryBytes = a.loop.MemoryBytes(s.Cgroup())
 		}
+		status.Slots = append(status.Slots, shown)
 	}
-	return status, true
+	return status
 }
 
-func (s *slot) state() admin.SlotState {
-	switch s.phase {
-	case starting, thawing:
-		return admin.SlotStarting
-	case standby:
-		if !s.frozen {
-			return admin.SlotDraining
-		}
-		return admin.SlotStandby
-	case ready:
-		return admin.SlotReady
-	case failed:
+// target is in workers, and 0 for an app that takes no more requests.
+func (a *App) target() int {
+	if a.halted() {
+		return 0
+	}
+	return a.inWorkers(a.intent.Target)
+}
+
+// Workers is the cheap part of the status. It reports false for an app that does not run.
+func (a *App) Workers() (ready, target int, running bool) {
+	a.loop.Locked(func() { ready, target, running = a.ready(), a.target(), a.running })
+	return ready, target, running
+}
+
+func slotState(s *workers.Slot) admin.SlotState {
+	switch {
+	case s.Failed():
 		return admin.SlotFailed
-	default:
-		return admin.SlotDraining
+	case s.Phase.Is(slot.Starting, slot.Unready, slot.Thawing):
+		return admin.SlotStarting
+	case s.Phase.Is(slot.Ready, slot.InRotation):
+		return admin.SlotReady
+	case s.Phase == slot.Frozen:
+		return admin.SlotStandby
 	}
+	return admin.SlotDraining
 }
-
-func (s *slot) looping() bool { return s.failures >= loopAfter && s.member() }
 
 func (a *App) summary() admin.AppState {
 	switch {
-	case a.halted() && a.stopped():
+	case a.closed && len(a.workers.Slots()) == 0:
 		return admin.AppStopped
 	case a.halted():
 		return admin.AppStopping
-	case a.front.failure != "":
+	case a.front.Failure() != nil:
 		return admin.AppFailed
 	case a.intent.Pending != nil:
 		return admin.AppDeploying
-	case slices.ContainsFunc(a.slots, (*slot).looping):
+	case slices.ContainsFunc(a.workers.Slots(), func(s *workers.Slot) bool { return s.InCrashLoop() && s.Purpose != slot.Standby }):
 		return admin.AppCrashLoop
 	case a.asleep():
 		return admin.AppSleeping
@@ -86,72 +100,61 @@ func (a *App) summary() admin.AppState {
 }
 
 func (a *App) warnings() []string {
-	warnings := []string{a.front.failure, a.front.planError, a.deployError}
-	if i := slices.IndexFunc(a.slots, (*slot).looping); i >= 0 {
-		s := a.slots[i]
-		warnings = append(warnings, fmt.Sprintf("%s is in a crash loop: it has failed %d times in a row. See journalctl -u %s.", s.unit, s.failures, s.unit))
+	warnings, slots := append([]string{}, a.front.Warnings()...), a.workers.Slots()
+	if a.intent.DeployError != "" {
+		warnings = append(warnings, a.intent.DeployError)
 	}
-	for _, s := range a.slots {
-		if s.wear.spared && s.phase == ready && !s.outgoing {
-			warnings = append(warnings, s.unit+" is over workers.max_memory too soon after its start to be recycled. Raise the limit.")
-			break
-		}
+	if i := slices.IndexFunc(slots, (*workers.Slot).InCrashLoop); i >= 0 {
+		s := slots[i]
+		warnings = append(warnings, fmt.Sprintf("%s is in a crash loop: it has failed %d times in a row. See journalctl -u %s.", s.Unit, s.Failures, s.Unit))
+	}
+	if i := slices.IndexFunc(slots, (*workers.Slot).TooYoungToRecycle); i >= 0 {
+		warnings = append(warnings, slots[i].Unit+" is over workers.max_memory too soon after its start to be recycled. Raise the limit.")
 	}
 	if a.window.missing && !a.halted() && !a.asleep() {
-		warnings = append(warnings, "The proxy gives no stats, so the target holds. See journalctl -u "+a.front.proxy.name+".")
+		warnings = append(warnings, "The proxy gives no stats, so the target holds. See journalctl -u "+a.front.ProxyUnit()+".")
 	}
-	return slices.DeleteFunc(warnings, func(w string) bool { return w == "" })
+	return warnings
 }
 
 // why leaves the rules to the engine, and adds what only the agent knows.
 func (a *App) why() []string {
+	l := a.loop
 	switch {
 	case !a.running:
 		return []string{"The app is being taken down."}
 	case a.intent.Stopped:
-		return []string{"The app was stopped by hand. scalwsctl start " + a.id + " starts it."}
+		return []string{"The app was stopped by hand. scalwsctl start " + l.ID + " starts it."}
 	}
-	why := []string{a.origin()}
-	if a.overBudget != "" {
-		why = append(why, "A slot waits to start: "+a.overBudget+".")
+	why := []string{cmp.Or(l.Origin("target"), fmt.Sprintf("The target has been %d since the app started.", a.target()))}
+	if refusal := a.workers.OverBudget(); refusal != "" {
+		why = append(why, "A slot waits to start: "+refusal+".")
 	}
-	why = slices.Concat(why, a.explainBoots(), a.explainRetry(), a.explainStandbys(), a.explainSleep())
-	if a.asleep() {
+	if l.WaitsToBoot() {
+		why = append(why, "A start waits for its turn: no more workers boot at once than the host has free cores for.")
+	}
+	why = append(why, a.explainRetry()...)
+	if a.settings().Workers.Standby > 0 {
+		why = append(why, a.workers.ExplainStandbys(a.wantedStandbys())...)
+	}
+	if why = append(why, a.explainSleep()...); a.asleep() {
 		return why
 	}
 	var now *policy.Snapshot
 	if a.window.latest != nil {
 		now = new(*a.window.latest)
-		now.Ready, now.Target = a.ready(), a.workers(a.intent.Target)
+		now.Ready, now.Target = a.ready(), a.target()
 	}
-	return append(why, host.Explain(a.id, a.intent.Paused, a.optimizer, a.cfg.Workers.Scaling, a.intent.Engine, now)...)
+	return append(why, l.Explain(a.settings().Workers.Scaling, now)...)
 }
 
-// explainRetry names the first failed slot that waits for another start.
+// explainRetry names the first failed worker that waits for another start.
 func (a *App) explainRetry() []string {
-	for _, s := range a.slots {
-		if left := time.Until(s.retryAt).Round(time.Second); s.phase == failed && s.member() && left > 0 {
+	for _, s := range a.workers.Slots() {
+		if left := s.RetryAt().Sub(a.loop.Now).Round(time.Second); s.Failed() && s.Purpose == slot.Serving && left > 0 {
 			return []string{fmt.Sprintf("A failed worker is started again in %v, at %s. scalwsctl logs %s shows why it failed; scalwsctl restart %[3]s deploys a fix.",
-				left, s.retryAt.UTC().Format("15:04:05 MST"), a.id)}
+				left, s.RetryAt().UTC().Format("15:04:05 MST"), a.loop.ID)}
 		}
 	}
 	return nil
-}
-
-func (a *App) origin() string {
-	change := a.intent.Change
-	if change == nil {
-		return fmt.Sprintf("The target has been %d since the app started.", a.workers(a.intent.Target))
-	}
-	return host.Origin("target", change)
-}
-
-// Workers is the cheap part of Status.
-func (a *App) Workers() (ready, target int, ok bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.running {
-		return 0, 0, false
-	}
-	return a.ready(), a.workers(a.wanted(a.intent.Serving[0].ID)), true
 }

@@ -1,103 +1,69 @@
 package app
 
 import (
-	"context"
 	"fmt"
-	"slices"
+	"math"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/policy"
 )
 
-// Running reports whether the app is configured and has not been retired.
-func (a *App) Running() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.running
-}
-
-// Stopped reports whether the app was stopped by hand.
-func (a *App) Stopped() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.intent.Stopped
-}
-
-// Scale sets the target. Unless the app is paused, the policy goes on from there.
-func (a *App) Scale(workers int, by string) Wait {
-	var overBudget string
-	wait := a.command(toSteer, func() (condition, error) {
-		low, high := a.floor(), a.ceiling()
-		if a.maySleep() {
-			low = 0
+// Steer carries out a command. redeploy prepares the app afresh, and commits that.
+func (a *App) Steer(action admin.Action, workers int, by string, redeploy func() loop.Wait) loop.Wait {
+	switch action {
+	case admin.Scale:
+		return a.loop.Command(func() (loop.Goal, error) { return a.scale(workers, by) })
+	case admin.Pause, admin.Resume:
+		return a.loop.Pause(action == admin.Pause, by)
+	case admin.Stop:
+		return a.loop.Command(func() (loop.Goal, error) { return a.stop(by), nil })
+	case admin.Restart:
+		return redeploy()
+	case admin.Start:
+		stopped := false
+		if a.loop.Locked(func() { stopped = a.intent.Stopped }); stopped {
+			return redeploy()
 		}
-		switch {
-		case a.intent.Stopped:
-			return nil, fmt.Errorf("%s is stopped; run scalwsctl start %s first", a.id, a.id)
-		case a.cfg.Runtime.OneServer():
-			return nil, fmt.Errorf("%w: %s is one server with workers of its own; change %s and reload",
-				admin.ErrInvalid, a.id, a.cfg.Runtime.OwnWorkersSetting())
-		case workers < low || workers > high:
-			return nil, fmt.Errorf("%w: %s runs %d to %d workers, not %d; change workers.min or workers.max and reload, or use scalwsctl stop",
-				admin.ErrInvalid, a.id, low, high, workers)
-		}
-		a.setTarget(workers, "scale", by, fmt.Sprintf("The target was set to %d by hand.", workers))
-		a.save()
-		return func() bool {
-			overBudget = a.overBudget
-			return overBudget != "" || a.intent.Target != workers || a.halted() || a.complete(a.intent.Serving) && a.frontServes()
-		}, nil
-	})
-	return func(ctx context.Context) error {
-		if err := wait(ctx); err != nil || overBudget == "" {
-			return err
-		}
-		return fmt.Errorf("%s: the target is %d, but a slot waits to start: %s", a.id, workers, overBudget)
+		return loop.Done(nil)
+	default:
+		return loop.Done(fmt.Errorf("%w: unknown action %q", admin.ErrInvalid, action))
 	}
 }
 
-// Pause suspends the policy's decisions, or resumes them.
-func (a *App) Pause(paused bool, by string) Wait {
-	return a.command(toSteer, func() (condition, error) {
-		if paused != a.intent.Paused {
-			a.intent.Paused = paused
-			a.save()
-			rule, reason := host.PauseWords(paused)
-			a.audit(rule, policy.Applied, by, reason)
-		}
-		return func() bool { return true }, nil
+// scale sets the target. Unless the app is paused, the policy goes on from there.
+func (a *App) scale(workers int, by string) (loop.Goal, error) {
+	id, serving := a.loop.ID, a.intent.Serving
+	switch runtime, low, high := serving.main().Runtime, serving.lowest(), serving.ceiling(); {
+	case a.halted():
+		return loop.Goal{}, fmt.Errorf("%s is stopped; run scalwsctl start %s first", id, id)
+	case runtime.OneServer():
+		return loop.Goal{}, fmt.Errorf("%w: %s is one server with workers of its own; change %s and reload", admin.ErrInvalid, id, runtime.OwnWorkersSetting())
+	case workers < low || workers > high:
+		return loop.Goal{}, fmt.Errorf("%w: %s runs %d to %d workers, not %d; change workers.min or workers.max and reload, or use scalwsctl stop",
+			admin.ErrInvalid, id, low, high, workers)
+	}
+	a.setTarget(workers, "scale", by, fmt.Sprintf("The target was set to %d by hand.", workers))
+	goal := a.goal(false, func() bool {
+		return a.intent.Target != workers || a.hasReady(a.intent.Serving, math.MaxInt) && a.front.Serves(a.wantedFront())
 	})
+	reached := goal.Reached
+	goal.Reached = func() (bool, error) {
+		if refusal := a.workers.OverBudget(); refusal != "" {
+			return false, fmt.Errorf("%s: the target is %d, but a slot waits to start: %s", id, workers, refusal)
+		}
+		return reached()
+	}
+	return goal, nil
 }
 
-// Stop closes the app's address, finishes its requests and stops its slots.
-func (a *App) Stop(by string) Wait {
-	return a.command(toHalt, func() (condition, error) {
-		if !a.intent.Stopped {
-			a.failWaiters(fmt.Errorf("%s was stopped before the change was ready", a.id))
-			a.intent.Stopped = true
-			a.save()
-			a.audit("stop", policy.Applied, by, "The app was stopped by hand.")
-		}
-		return func() bool { return !a.halted() || a.stopped() }, nil
-	})
-}
-
-// Restart deploys a change that was prepared afresh, and starts a stopped app.
-// It waits for the old slots to drain, after which only new code answers.
-func (a *App) Restart(c *Change, by string) Wait {
-	return a.command(toDeploy, func() (condition, error) {
-		if a.intent.Stopped {
-			// Nothing serves, so there is nothing to fall back on.
-			a.intent.Stopped, a.intent.Serving, a.intent.Pending = false, c.release, nil
-			a.intent.Target = max(a.intent.Target, a.floor())
-			a.audit("start", policy.Applied, by, "The app was started by hand.")
-		}
-		if err := a.commit(c, a.optimizer, by); err != nil {
-			return nil, err
-		}
-		return func() bool {
-			return a.serves() && !slices.ContainsFunc(a.slots, func(s *slot) bool { return s.phase == draining && a.current().find(s.revision) == nil })
-		}, nil
-	})
+// stop closes the app's address, finishes its requests and stops its slots.
+func (a *App) stop(by string) loop.Goal {
+	if !a.intent.Stopped {
+		a.failCommands(fmt.Errorf("%s was stopped before the change was ready", a.loop.ID))
+		a.intent.Stopped = true
+		a.loop.SaveDurably()
+		a.loop.Audit("stop", policy.Applied, by, "The app was stopped by hand.")
+	}
+	return loop.Goal{Patience: a.patience(), Reached: func() (bool, error) { return !a.halted() || a.stopped(), nil }}
 }

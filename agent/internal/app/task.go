@@ -5,8 +5,9 @@ import (
 	"path/filepath"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/internal/atomicfile"
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
 )
@@ -14,25 +15,27 @@ import (
 // Task sets up a one-off command. It resolves the runtime afresh, because a
 // migration belongs to the release that is about to be deployed.
 func (a *App) Task(by string) (*admin.Task, error) {
-	a.mu.Lock()
-	runtime, account := a.cfg.Runtime, a.account
-	a.mu.Unlock()
+	l := a.loop
+	var runtime config.Runtime
+	var account tenant.Account
+	l.Locked(func() { runtime, account = a.configured.Runtime, a.account })
 	rev, err := runtimes.Resolve(runtime, account, 0)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", a.id, err)
+		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}
 	env, err := units.EnvironmentFile(rev.Env)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", a.id, err)
+		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	task := &admin.Task{User: account.Name, Directory: rev.Directory, Writable: rev.Writable, EnvFile: filepath.Join(a.host.ControlDir(a.id), "exec.env")}
-	if err := atomicfile.Write(task.EnvFile, []byte(env), 0o600); err != nil {
-		return nil, fmt.Errorf("%s: %w", a.id, err)
+	task := &admin.Task{User: account.Name, Directory: rev.Directory, Writable: rev.Writable, EnvFile: filepath.Join(l.Host.ControlDir(l.ID), "exec.env")}
+	l.Locked(func() {
+		if err = l.Host.Disk.Write(task.EnvFile, []byte(env), 0o600); err == nil {
+			// The command line stays out of the entry, which anyone on the host can read.
+			l.Audit("exec", policy.Applied, by, "A command was set up to run as the app.")
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}
-	// The command line stays out of the entry, which anyone on the host can read.
-	a.audit("exec", policy.Applied, by, "A command was set up to run as the app.")
 	return task, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/internal/metrics"
+	"github.com/scalws/scalws/agent/internal/slot"
 	"github.com/scalws/scalws/agent/internal/wire"
 )
 
@@ -36,23 +37,23 @@ func (t *totals) add(r *wire.Report, now time.Time) {
 	t.sum.Add(delta)
 }
 
-// Usage is what metrics need beyond Status.
-func (a *App) Usage() metrics.Usage {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+// Measure adds what metrics need beyond the status.
+func (a *App) Measure(to *metrics.Reading) {
 	u := metrics.Usage{Workers: map[admin.SlotState]int{}}
-	u.Totals.Add(a.window.totals.sum) // a copy, with its own histogram
-	if !a.window.missing {
-		u.Window = a.window.last
-	}
-	for _, s := range a.slots {
-		state := s.state()
-		if state == admin.SlotReady && !s.inDefaultRotation() {
-			state = admin.SlotStarting // it waits for the rest of its revision
+	a.loop.Locked(func() {
+		u.Totals.Add(a.window.totals.sum) // a copy, with its own histogram
+		if !a.window.missing {
+			u.Window = a.loop.LastWindow
 		}
-		if s.endpoint.Route == "" {
-			u.Workers[state] += a.workers(1)
+		for _, s := range a.workers.Slots() {
+			state := slotState(s)
+			if s.Phase == slot.Ready {
+				state = admin.SlotStarting // it waits for the rest of its revision
+			}
+			if s.Route == "" {
+				u.Workers[state] += a.inWorkers(1)
+			}
 		}
-	}
-	return u
+	})
+	to.Apps[a.loop.ID] = u
 }

@@ -39,16 +39,17 @@ type Log struct {
 
 // New returns a Log that keeps size entries. Its numbers go on from the last
 // agent's, so that a reader who asks for entries after one misses none.
-func New(store *state.Store, size int) *Log {
-	l := newLog(store, size)
-	go l.forward()
-	return l
-}
-
-func newLog(store *state.Store, size int) *Log {
+// It hands each entry to send, in the background.
+func New(store *state.Store, size int, send func(admin.Entry)) *Log {
 	l := &Log{store: store, queue: make(chan admin.Entry, backlog), done: make(chan struct{}), ring: make([]admin.Entry, 0, size)}
 	l.counts = map[string]map[Kind]uint64{}
 	l.seq, _ = state.Load[uint64](store, seqRecord)
+	go func() {
+		defer close(l.done)
+		for e := range l.queue {
+			send(e)
+		}
+	}()
 	return l
 }
 
@@ -112,14 +113,12 @@ func (l *Log) Close() {
 	}
 }
 
-func (l *Log) forward() {
-	defer close(l.done)
+// ToJournald sends an entry, with its fields.
+func ToJournald(e admin.Entry) {
 	// Under systemd, standard error would put each entry in the journal twice.
 	underSystemd, _ := journal.StderrIsJournalStream()
-	for e := range l.queue {
-		if err := journal.Send(message(e), priority(e), fields(e)); err != nil || !underSystemd {
-			log.Print(message(e))
-		}
+	if err := journal.Send(message(e), priority(e), fields(e)); err != nil || !underSystemd {
+		log.Print(message(e))
 	}
 }
 

@@ -10,9 +10,7 @@ import (
 
 // detached keeps test entries out of the machine's journal.
 func detached(store *state.Store, size int) *Log {
-	l := newLog(store, size)
-	close(l.done)
-	return l
+	return New(store, size, func(admin.Entry) {})
 }
 
 func seqs(entries []admin.Entry) (numbers []uint64) {

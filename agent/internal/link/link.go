@@ -27,9 +27,17 @@ const (
 type Handler interface {
 	// IsProxy tells the proxy from the workers, which run as the same user.
 	IsProxy(pid int) bool
-	Reported(c *Conn, r wire.Report)
-	// Lost follows a Conn's last report.
-	Lost(c *Conn, err error)
+	Reported(c Proxy, r wire.Report)
+	// Lost follows a Proxy's last report.
+	Lost(c Proxy, err error)
+}
+
+// A Proxy is the connection from one proxy process.
+type Proxy interface {
+	// Send never blocks. Orders that the proxy has yet to take merge into one.
+	Send(wire.Order)
+	// RunsOtherThan reports whether its program is another than the one now at path, as after an upgrade.
+	RunsOtherThan(path string) bool
 }
 
 // A Listener is one app's control socket.
@@ -37,7 +45,7 @@ type Listener struct {
 	socket *net.UnixListener
 
 	mu     sync.Mutex
-	conn   *Conn
+	conn   *connection
 	closed bool
 }
 
@@ -60,14 +68,15 @@ func Listen(path string, uid int, h Handler) (*Listener, error) {
 }
 
 // Close also ends the connection.
-func (l *Listener) Close() {
-	_ = l.socket.Close()
+func (l *Listener) Close() error {
+	err := l.socket.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
 	if l.conn != nil {
 		_ = l.conn.socket.Close()
 	}
+	return err
 }
 
 func (l *Listener) accept(h Handler) {
@@ -86,13 +95,13 @@ func (l *Listener) accept(h Handler) {
 			time.Sleep(refusalPause)
 			continue
 		}
-		l.serve(&Conn{PID: int(peer.Pid), UID: int(peer.Uid), socket: socket, wake: make(chan struct{}, 1)}, h)
+		l.serve(&connection{pid: int(peer.Pid), socket: socket, wake: make(chan struct{}, 1)}, h)
 	}
 }
 
 // serve runs in the accept loop: an app has one proxy at a time, and a
 // successor waits in the backlog until the last one's final report is read.
-func (l *Listener) serve(c *Conn, h Handler) {
+func (l *Listener) serve(c *connection, h Handler) {
 	defer c.socket.Close()
 	l.mu.Lock()
 	l.conn = c
@@ -119,18 +128,22 @@ func credentials(socket *net.UnixConn) (peer *unix.Ucred, err error) {
 	return peer, errors.Join(controlErr, err)
 }
 
-// A Conn is the connection from one proxy process.
-type Conn struct {
-	PID, UID int
-	socket   *net.UnixConn
-	wake     chan struct{}
+type connection struct {
+	pid    int
+	socket *net.UnixConn
+	wake   chan struct{}
 
 	mu   sync.Mutex
 	next wire.Order
 }
 
-// Send never blocks. Orders that the proxy has yet to take merge into one.
-func (c *Conn) Send(o wire.Order) {
+func (c *connection) RunsOtherThan(path string) bool {
+	running, runningErr := os.Stat(fmt.Sprintf("/proc/%d/exe", c.pid))
+	installed, installedErr := os.Stat(path)
+	return runningErr == nil && installedErr == nil && !os.SameFile(running, installed)
+}
+
+func (c *connection) Send(o wire.Order) {
 	c.mu.Lock()
 	if o.Plan != nil {
 		c.next.Plan = o.Plan
@@ -143,7 +156,7 @@ func (c *Conn) Send(o wire.Order) {
 	}
 }
 
-func (c *Conn) write(done <-chan struct{}) {
+func (c *connection) write(done <-chan struct{}) {
 	encoder := json.NewEncoder(c.socket)
 	for {
 		select {
@@ -166,7 +179,7 @@ func (c *Conn) write(done <-chan struct{}) {
 	}
 }
 
-func (c *Conn) read(h Handler) error {
+func (c *connection) read(h Handler) error {
 	reports := wire.NewReportReader(c.socket)
 	for {
 		second := time.Now().Add(time.Second)

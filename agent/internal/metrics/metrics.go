@@ -1,11 +1,9 @@
 // Package metrics names what the agent exports, and works each value out from one
-// Reading. It leaves Prometheus's library to package exporter, so that scalwsctl,
-// which imports the agent, does not link it.
+// Reading. It leaves Prometheus's library to package prometheus, so that scalwsctl does not link it.
 package metrics
 
 import (
 	"maps"
-	"net/http"
 	"strings"
 
 	"github.com/scalws/scalws/agent/admin"
@@ -13,9 +11,6 @@ import (
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
 )
-
-// NewHandler makes a handler that calls read for each scrape. Importing package exporter sets it.
-var NewHandler = func(read func() Reading) http.Handler { return http.NotFoundHandler() }
 
 // A Reading is the agent at one moment. Its maps are by id.
 type Reading struct {

@@ -2,25 +2,22 @@ package pool
 
 import (
 	"path/filepath"
-	"time"
 
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/layout"
 	"github.com/scalws/scalws/units"
 )
 
 // Adopt takes over what an earlier agent left: the pool's unit files, and the
 // states of its units that are not inactive.
 func (p *Pool) Adopt(files []string, live map[string]units.State) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, name := range files {
-		if ref, ok := units.ParseName(name); ok {
-			p.installed[ref.Revision] = true
-		}
-	}
+	p.loop.Locked(func() { p.adopt(files, live) })
+}
+
+func (p *Pool) adopt(files []string, live map[string]units.State) {
+	p.loop.AdoptFiles(files)
 	for identity, s := range p.intent.Sessions {
-		s.identity, s.unit, s.launched = identity, units.SessionName(p.cfg.Tenant, p.cfg.Name, s.Revision, identity), time.Now()
+		s.identity, s.unit, s.launched = identity, p.unitName(s.Revision, identity), p.loop.Now
 		if _, ok := live[s.unit]; !ok {
 			p.forget(s) // it died meanwhile, or the host was rebooted
 		}
@@ -41,20 +38,21 @@ func (p *Pool) adoptSession(unit string, state units.State) {
 	identity := units.Identity(ref.Instance)
 	s := p.intent.Sessions[identity]
 	if s == nil {
-		s = &session{Revision: ref.Revision, Ready: true, identity: identity, unit: unit, launched: time.Now()}
+		s = &session{Revision: ref.Revision, Ready: true, identity: identity, unit: unit, launched: p.loop.Now}
 		if rev := p.intent.Revision; rev == nil || rev.Runtime.Socket == config.Unix {
 			s.Endpoint = filepath.Join(p.socketDir(s), "sock")
 		}
-		p.intent.Sessions[identity], p.unsaved = s, true
+		p.intent.Sessions[identity] = s
+		p.loop.Save()
 		if p.intent.Places[identity] == nil {
-			p.intent.Places[identity] = &place{Suspended: host.Frozen(state), Since: s.launched, Detail: "found with no record"}
+			p.intent.Places[identity] = &place{Suspended: p.loop.Frozen(unit, layout.CgroupDir(state)), Since: s.launched, Detail: "found with no record"}
 		}
 	}
 	if s.unit != unit {
 		return
 	}
 	if !filepath.IsAbs(s.Endpoint) {
-		p.host.Ports.Keep(s.Endpoint)
+		p.loop.Host.Ports.Keep(s.Endpoint)
 	}
 	p.see(s, state)
 }

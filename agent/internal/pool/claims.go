@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/loop"
 )
 
+// maxClaims may wait for room. As many again may come from identities that have it, such as holders who renew.
 const maxClaims = 4096
 
 // A claim is one call to Acquire. It waits for room, and once granted for its session to run.
@@ -33,12 +35,12 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 		return admin.Session{}, err
 	}
 	c := &claim{Claim: wanted, deadline: time.Now().Add(wanted.Wait), answer: make(chan answer, 1)}
-	p.do(func() {
+	p.loop.Do(func() {
 		switch {
 		case !p.admits(c.Identity):
 			c.answer <- answer{err: p.takenDown()}
-		case len(p.claims) >= maxClaims:
-			c.answer <- answer{err: admin.Errorf(admin.ErrExhausted, "%s is exhausted: %d acquires wait already", p.id, maxClaims)}
+		case len(p.claims) >= 2*maxClaims, len(p.claims) >= maxClaims && p.intent.needsRoom(c.Identity):
+			c.answer <- answer{err: admin.Errorf(admin.ErrExhausted, "%s is exhausted: %d acquires wait already", p.loop.ID, maxClaims)}
 		default:
 			p.claims = append(p.claims, c)
 			p.window.Acquires++
@@ -46,12 +48,12 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 	})
 	select {
 	case a := <-c.answer:
-		p.do(func() {}) // which waits until the hold is saved
-		return a.session, p.host.WithLog(ctx, p.id, a.err)
+		p.loop.Locked(func() {}) // which waits until the hold is saved
+		return a.session, p.loop.WithLog(ctx, a.err)
 	case <-ctx.Done():
-		p.do(func() { p.abandon(c) })
+		p.loop.Do(func() { p.abandon(c) })
 		return admin.Session{}, ctx.Err()
-	case <-p.ctx.Done():
+	case <-p.loop.Context.Done():
 		return admin.Session{}, p.closed()
 	}
 }
@@ -62,10 +64,10 @@ func (p *Pool) admits(identity string) bool {
 	return p.stage == running || p.stage == removed && place != nil && place.Held
 }
 
-func (p *Pool) takenDown() error { return fmt.Errorf("%s is being taken down", p.id) }
+func (p *Pool) takenDown() error { return fmt.Errorf("%s is being taken down", p.loop.ID) }
 
 func (p *Pool) closed() error {
-	return fmt.Errorf("%s: scalwsd stopped before it could answer; try again", p.id)
+	return fmt.Errorf("%s: scalwsd stopped before it could answer; try again", p.loop.ID)
 }
 
 // abandon leaves no hold behind that nobody knows of.
@@ -82,8 +84,8 @@ func (p *Pool) abandon(c *claim) {
 		p.claims[heir].first = true
 		return
 	}
-	p.intent.release(c.Identity, time.Now(), "its acquire was given up")
-	p.unsaved = true
+	p.intent.release(c.Identity, p.loop.Now, "its acquire was given up")
+	p.loop.Save()
 }
 
 // claimed reports whether an acquire that has its place still waits for the session.
@@ -112,8 +114,8 @@ func (p *Pool) refuseClaims(identity string, err error) {
 }
 
 // grantClaims gives out places, first come first served.
-func (p *Pool) grantClaims(now time.Time) {
-	full := false
+func (p *Pool) grantClaims() {
+	now, full := p.loop.Now, false
 	p.settle(func(c *claim) *answer {
 		place := p.intent.Places[c.Identity]
 		switch {
@@ -121,13 +123,13 @@ func (p *Pool) grantClaims(now time.Time) {
 			return &answer{err: p.takenDown()}
 		case c.granted:
 			return nil
-		case !full || place != nil && !place.Suspended:
+		case !full || !p.intent.needsRoom(c.Identity):
 			// Until it is answered, a time limit allows for the session's start.
 			evicted, ok := p.intent.acquire(c.Identity, now, c.until(now.Add(p.patience())))
 			if ok {
 				c.granted, c.first, c.deadline = true, place == nil || !place.Held, now.Add(p.patience())
 				p.window.Evictions += evicted
-				p.unsaved = true
+				p.loop.Save()
 				return nil
 			}
 			full = true
@@ -136,18 +138,18 @@ func (p *Pool) grantClaims(now time.Time) {
 			c.exhausted = true
 			p.window.Exhaustions++
 		}
-		if !p.alarm.Due(now, c.deadline) {
+		if !p.loop.Due(c.deadline) {
 			return nil
 		}
 		return &answer{err: admin.Errorf(admin.ErrExhausted,
 			"%s is exhausted: %d sessions are held, its ceiling is %d, and its hard limit, max_active, is %d; release one, or queue with --wait",
-			p.id, p.intent.census().held, p.intent.Ceiling, p.cfg.Sessions.Scaling.Max)}
+			p.loop.ID, p.intent.census().held, p.intent.Ceiling, p.cfg.Sessions.Scaling.Max)}
 	})
 }
 
 // patience covers the stop of an identity's last session and the start of its next.
 func (p *Pool) patience() time.Duration {
-	return p.cfg.Sessions.StopTimeout + p.cfg.Sessions.StartTimeout + jobTimeout
+	return p.cfg.Sessions.StopTimeout + p.cfg.Sessions.StartTimeout + loop.JobTimeout
 }
 
 func (c *claim) until(from time.Time) time.Time {
@@ -157,24 +159,36 @@ func (c *claim) until(from time.Time) time.Time {
 	return from.Add(c.TTL)
 }
 
-func (p *Pool) answerClaims(now time.Time) {
+func (p *Pool) answerClaims() {
 	p.settle(func(c *claim) *answer {
 		s, place := p.intent.Sessions[c.Identity], p.intent.Places[c.Identity]
 		switch {
 		case !c.granted:
 		case place == nil || !place.Held:
-			return &answer{err: fmt.Errorf("%s: the session was released or ended before it was ready", p.id)}
-		case s != nil && s.Ready && !s.Ending && !s.frozen && !p.tracker.Busy(s.unit) && s.process.Running():
+			return &answer{err: fmt.Errorf("%s: the session was released or ended before it was ready", p.loop.ID)}
+		case s != nil && s.Ready && !s.Ending && p.runs(s):
 			if c.TTL > 0 || !place.Until.IsZero() {
-				place.Until, p.unsaved = c.until(now), true
+				place.Until = c.until(p.loop.Now)
+				p.loop.Save()
 			}
 			if c.TTL > 0 {
-				p.alarm.Due(now, place.Until)
+				p.loop.Due(place.Until)
 			}
 			return &answer{session: p.describe(s)}
-		case p.alarm.Due(now, c.deadline):
-			return &answer{err: fmt.Errorf("%s: the session is held, but still does not run after %v; see journalctl -u scalwsd", p.id, p.patience())}
+		case p.loop.Due(c.deadline):
+			return &answer{err: fmt.Errorf("%s: the session is held, but still does not run after %v; see journalctl -u scalwsd", p.loop.ID, p.patience())}
 		}
 		return nil
 	})
+}
+
+// runs asks the kernel once more, since anyone can freeze a cgroup, and a holder must never be given a frozen session.
+func (p *Pool) runs(s *session) bool {
+	if s.frozen || p.loop.Busy(s.unit) || !s.process.Running() {
+		return false
+	}
+	if p.readFreezer(s); s.frozen {
+		p.loop.AgainIn(0)
+	}
+	return !s.frozen
 }

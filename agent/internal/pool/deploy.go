@@ -1,18 +1,16 @@
 package pool
 
 import (
-	"context"
 	"fmt"
-	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/custom"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -21,50 +19,64 @@ import (
 // sessionEnvDir keeps the sessions' files apart from the revision's, whatever their identities.
 const sessionEnvDir = "sessions"
 
-// A Change is a configuration made ready for one pool. Making it alters nothing.
-type Change struct {
-	// File must be installed and loaded before Commit.
-	File units.File
-
+// A change is a configuration made ready for one pool.
+type change struct {
 	cfg        *config.Pool
 	account    tenant.Account
+	optimizer  config.Optimizer
 	revision   *runtimes.Revision
 	generation int
 }
 
-// Prepare keeps the revision if its runtime and limits are unchanged, unless afresh is set.
-// New limits make a new revision, because a lower one could kill a held session.
-func (p *Pool) Prepare(cfg *config.Pool, account tenant.Account, afresh bool) (c *Change, err error) {
-	p.mu.Lock()
-	c = &Change{cfg: cfg, account: account, revision: p.intent.Revision, generation: p.intent.Generation}
-	afresh = afresh || !reflect.DeepEqual(p.intent.Limits, cfg.Sessions.Limits)
-	p.mu.Unlock()
+// Prepare makes the pool's part of a tenant's configuration ready. It keeps the revision if its runtime and limits
+// are unchanged, unless afresh is set: new limits could kill a held session. With an error it may still return a
+// change, which keeps the revision that there is.
+func (p *Pool) Prepare(t *config.Tenant, account tenant.Account, optimizer config.Optimizer, afresh bool) (*loop.Change, error) {
+	l := p.loop
+	cfg := t.Pools[slices.IndexFunc(t.Pools, func(cfg *config.Pool) bool { return cfg.Name == l.Name })]
+	c := &change{cfg: cfg, account: account, optimizer: optimizer}
+	l.Locked(func() {
+		c.revision, c.generation = p.intent.Revision, p.intent.Generation
+		afresh = afresh || !reflect.DeepEqual(p.intent.Limits, cfg.Sessions.Limits)
+	})
+	var fault error
 	if afresh || c.revision == nil || !c.revision.Matches(cfg.Runtime, account.Name) {
-		if c.revision, err = runtimes.Resolve(cfg.Runtime, account, c.generation); err != nil {
-			return nil, fmt.Errorf("%s: %w", p.id, err)
+		if rev, err := runtimes.Resolve(cfg.Runtime, account, c.generation); err == nil {
+			c.revision, c.generation = rev, c.generation+1
+		} else if fault = fmt.Errorf("%s: %w", l.ID, err); afresh || c.revision == nil {
+			return nil, fault
 		}
-		c.generation++
 	}
-	c.File, err = render(p.host.Layout, cfg, c.revision)
-	return c, err
+	file, err := render(l.Host.Layout, cfg, c.revision)
+	if err != nil {
+		return nil, err
+	}
+	l.Locked(func() { l.Pin(c.revision.ID) })
+	return &loop.Change{
+		Files: []units.File{file},
+		Commit: func(by string) loop.Wait {
+			return l.Command(func() (loop.Goal, error) { return loop.Goal{}, p.commit(c, by) })
+		},
+		Release: func() { l.Do(func() { l.Unpin(c.revision.ID) }) },
+	}, fault
 }
 
 // Render returns the unit file of a pool that starts now.
-func Render(layout host.Layout, cfg *config.Pool, owner runtimes.Owner) (units.File, error) {
+func Render(l layout.Layout, cfg *config.Pool, owner runtimes.Owner) (units.File, error) {
 	rev, err := runtimes.Resolve(cfg.Runtime, owner, 0)
 	if err != nil {
 		return units.File{}, fmt.Errorf("%s: %w", cfg.ID(), err)
 	}
-	return render(layout, cfg, rev)
+	return render(l, cfg, rev)
 }
 
-func render(layout host.Layout, cfg *config.Pool, rev *runtimes.Revision) (units.File, error) {
-	env := layout.EnvDir(cfg.ID(), rev.ID)
+func render(l layout.Layout, cfg *config.Pool, rev *runtimes.Revision) (units.File, error) {
+	env := l.EnvDir(cfg.ID(), rev.ID)
 	file, err := units.Session{
 		Slot: units.Slot{
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User, Directory: rev.Directory, Command: rev.Command,
-			Writable: append(slices.Clone(rev.Writable), socketsDir(layout, cfg.ID())), StopTimeout: cfg.Sessions.StopTimeout,
-			EnvFile: filepath.Join(env, host.EnvFile), SlotEnvDir: filepath.Join(env, sessionEnvDir),
+			Writable: append(slices.Clone(rev.Writable), socketsDir(l, cfg.ID())), StopTimeout: cfg.Sessions.StopTimeout,
+			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: filepath.Join(env, sessionEnvDir),
 		},
 		OwnDirectory: rev.OwnDirectory, Limits: units.Limits(cfg.Sessions.Limits),
 	}.Render()
@@ -74,35 +86,35 @@ func render(layout host.Layout, cfg *config.Pool, rev *runtimes.Revision) (units
 	return file, nil
 }
 
-// Commit puts a change in force for new sessions. Those that exist go on as they are.
-func (p *Pool) Commit(c *Change, optimizer config.Optimizer, by string) (err error) {
-	p.do(func() {
-		if err = os.MkdirAll(socketsDir(p.host.Layout, p.id), 0o755); err == nil {
-			err = host.WriteEnv(filepath.Join(p.host.EnvDir(p.id, c.revision.ID), host.EnvFile), c.revision.Env)
-		}
-		if err != nil {
-			err = fmt.Errorf("%s: %w", p.id, err)
-			return
-		}
-		if p.stage == running && !custom.Same(p.cfg.Sessions.Scaling.Policy, c.cfg.Sessions.Scaling.Policy) {
-			p.intent.Engine = p.intent.Engine.ForNewPolicy()
-		}
-		if old := p.intent.Revision; old != nil && old.ID != c.revision.ID {
-			p.audit("deploy", policy.Applied, p.intent.Ceiling, by, fmt.Sprintf("New sessions run revision %s, in place of %s.", c.revision.ID, old.ID))
-		}
-		p.cfg, p.account, p.optimizer, p.installed[c.revision.ID] = c.cfg, c.account, optimizer, true
-		p.intent.Revision, p.intent.Limits, p.intent.Generation = c.revision, c.cfg.Sessions.Limits, c.generation
-		p.enter(running)
-		p.fitCeiling(by)
-		p.save()
-	})
-	return err
+// commit puts a change in force for new sessions. Those that exist go on as they are.
+func (p *Pool) commit(c *change, by string) error {
+	l := p.loop
+	err := l.Host.Disk.MkdirAll(socketsDir(l.Host.Layout, l.ID), 0o755)
+	if err == nil {
+		err = l.WriteEnv(c.revision.ID, layout.EnvFile, c.revision.Env)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", l.ID, err)
+	}
+	if p.stage == running {
+		l.SwitchPolicy(p.cfg.Sessions.Scaling.Policy, c.cfg.Sessions.Scaling.Policy)
+	}
+	if old := p.intent.Revision; old != nil && old.ID != c.revision.ID {
+		l.Audit("deploy", policy.Applied, by, fmt.Sprintf("New sessions run revision %s, in place of %s.", c.revision.ID, old.ID))
+	}
+	p.cfg, p.account, l.Optimizer = c.cfg, c.account, c.optimizer
+	p.intent.Revision, p.intent.Limits, p.intent.Generation = c.revision, c.cfg.Sessions.Limits, c.generation
+	p.enter(running)
+	p.fitCeiling(by)
+	l.SaveDurably()
+	return nil
 }
 
 func (p *Pool) enter(next stage) {
 	p.stage = next
+	p.loop.Engage()
 	for _, s := range p.intent.Sessions {
-		p.tracker.Observe(s.unit)
+		p.loop.Observe(s.unit)
 	}
 }
 
@@ -115,63 +127,54 @@ func (p *Pool) fitCeiling(by string) {
 	case ceiling == 0:
 		p.intent.Ceiling = high
 	case !scaled && !byHand && ceiling != high:
-		p.audit("bounds", policy.Applied, high, by, fmt.Sprintf("No policy moves the ceiling, so it is at sessions.max_active, %d.", high))
+		p.setCeiling(high, "bounds", by, fmt.Sprintf("No policy moves the ceiling, so it is at sessions.max_active, %d.", high))
 	case ceiling < low || ceiling > high:
-		p.audit("bounds", policy.Applied, min(max(ceiling, low), high), by, fmt.Sprintf("The ceiling of %d lay outside the new bounds of %d to %d.", ceiling, low, high))
+		p.setCeiling(min(max(ceiling, low), high), "bounds", by, fmt.Sprintf("The ceiling of %d lay outside the new bounds of %d to %d.", ceiling, low, high))
 	}
 }
 
 // Running reports whether the pool is configured and has not been retired.
-func (p *Pool) Running() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.stage == running
+func (p *Pool) Running() (runs bool) {
+	p.loop.Locked(func() { runs = p.stage == running })
+	return runs
 }
 
 // Retire stops the sessions that are not held, and the others as they are released,
 // or with all at once. Its wait ends when none is left, or the pool runs again.
-func (p *Pool) Retire(all bool) func(context.Context) error {
-	done := make(chan struct{})
-	p.do(func() {
-		p.retired = append(p.retired, done)
-		p.enter(max(p.stage, removed))
-		if all {
+func (p *Pool) Retire(all bool) loop.Wait {
+	return p.loop.Command(func() (loop.Goal, error) {
+		if p.enter(max(p.stage, removed)); all {
 			clear(p.intent.Places)
-			p.stage, p.unsaved = down, true
+			p.stage = down
+			p.loop.Save()
+		}
+		return loop.Goal{Reached: func() (bool, error) { return p.stage == running || len(p.intent.Sessions) == 0, nil }}, nil
+	})
+}
+
+// Remove deletes the files of a retired pool, and with forget its intent too. It then
+// closes the pool. It reports false, and does nothing, if the pool has been put back meanwhile.
+func (p *Pool) Remove(forget bool) (removed bool) {
+	l := p.loop
+	l.Locked(func() {
+		if removed = p.stage != running && len(p.intent.Sessions) == 0; removed {
+			l.RemoveFiles()
 		}
 	})
-	return func(ctx context.Context) error { return p.wait(ctx, done) }
+	if removed {
+		p.Close()
+	}
+	if removed && forget {
+		l.Host.Store.Delete(state.RecordName(RecordPrefix, l.ID))
+	}
+	return removed
 }
 
-// Remove deletes the files of a retired pool, and with forget its intent too.
-// It reports false if the pool has been put back meanwhile.
-func (p *Pool) Remove(forget bool) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stage == running || len(p.intent.Sessions) > 0 {
-		return false
-	}
-	p.removeUnusedRevisions(true)
-	p.host.RemoveEmptyDirs(p.id)
-	if forget {
-		p.host.Store.Delete(p.record())
-	}
-	return true
-}
-
-// removeUnusedRevisions keeps the latest unless told otherwise, since a prepared change may use it again.
-func (p *Pool) removeUnusedRevisions(latestToo bool) {
-	unused := maps.Clone(p.installed)
-	if rev := p.intent.Revision; rev != nil && !latestToo {
-		delete(unused, rev.ID)
-	}
+func (p *Pool) usesRevision(id string) bool {
 	for _, s := range p.intent.Sessions {
-		delete(unused, s.Revision)
-	}
-	for id := range unused {
-		if err := p.host.RemoveRevision(p.id, id); err != nil {
-			p.logf("%v", err)
+		if s.Revision == id {
+			return true
 		}
-		delete(p.installed, id)
 	}
+	return p.stage == running && p.intent.Revision.ID == id
 }

@@ -6,40 +6,38 @@ import (
 	"encoding/hex"
 	"errors"
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/units"
 )
 
-// launch makes a session of the present revision, and returns the job that starts it.
-func (p *Pool) launch(identity string, now time.Time) func() {
-	rev, account := p.intent.Revision, p.account
-	s := &session{Revision: rev.ID, identity: identity, launched: now, unit: units.SessionName(p.cfg.Tenant, p.cfg.Name, rev.ID, identity)}
-	p.intent.Sessions[identity], p.unsaved = s, true
+// launch makes a session of the present revision, and starts it.
+func (p *Pool) launch(identity, unit string) {
+	l, rev, account := p.loop, p.intent.Revision, p.account
+	s := &session{Revision: rev.ID, identity: identity, launched: l.Now, unit: unit}
+	p.intent.Sessions[identity] = s
+	l.Save()
 	err := p.prepare(s, rev)
-	job := func(ctx context.Context, unit string) error {
+	start := func(ctx context.Context, unit string) error {
 		if err == nil {
 			err = giveDirectory(ctx, account, rev, identity)
 		}
 		if err != nil {
 			return err
 		}
-		return p.host.Manager.Start(ctx, unit)
+		return l.Host.Systemd.Start(ctx, unit)
 	}
-	return func() {
-		p.tracker.Run(s.unit, jobTimeout, job, func(err error) {
-			if err != nil && !s.Ending {
-				p.lose(s, "did not start: "+err.Error())
-			}
-		})
-	}
+	l.Run(unit, loop.JobTimeout, start, func(err error) {
+		if err != nil && !s.Ending {
+			p.lose(s, "did not start: "+err.Error())
+		}
+	})
 }
 
 // giveDirectory hands over the highest directory that is the identity's alone.
@@ -56,49 +54,50 @@ func giveDirectory(ctx context.Context, account tenant.Account, rev *runtimes.Re
 func (p *Pool) prepare(s *session, rev *runtimes.Revision) (err error) {
 	var port string
 	if rev.Runtime.Socket == config.TCP {
-		if s.Endpoint, err = p.host.Ports.Take(); err != nil {
+		if s.Endpoint, err = p.loop.Host.Ports.Take(); err != nil {
 			return err
 		}
 		_, port, _ = net.SplitHostPort(s.Endpoint)
 	} else {
-		dir := p.socketDir(s)
+		dir, disk := p.socketDir(s), p.loop.Host.Disk
 		s.Endpoint = filepath.Join(dir, "sock")
 		port = s.Endpoint
 		// Afresh, since a crashed session's socket would keep this one from binding.
-		if err := errors.Join(host.CheckSocketPath(port), os.RemoveAll(dir), os.Mkdir(dir, 0o700), os.Chown(dir, p.account.UID, p.account.GID)); err != nil {
+		if err := errors.Join(layout.CheckSocketPath(port), disk.RemoveAll(dir), disk.MkdirAll(dir, 0o700), disk.Chown(dir, p.account.UID, p.account.GID)); err != nil {
 			return err
 		}
 	}
-	return host.WriteEnv(p.envFile(s), map[string]string{"PORT": port, "SCALWS_IDENTITY": s.identity})
+	return p.loop.WriteEnv(s.Revision, envFile(s), map[string]string{"PORT": port, "SCALWS_IDENTITY": s.identity})
 }
 
-func socketsDir(layout host.Layout, id string) string {
-	return filepath.Join(layout.RuntimeRoot, host.SlotsDir(id, ""))
+func socketsDir(l layout.Layout, id string) string {
+	return filepath.Join(l.RuntimeRoot, layout.SlotsDir(id, ""))
 }
 
 // socketDir has a name of fixed length, however long the identity.
 func (p *Pool) socketDir(s *session) string {
 	sum := sha256.Sum256([]byte(s.unit))
-	return filepath.Join(socketsDir(p.host.Layout, p.id), hex.EncodeToString(sum[:8]))
+	return filepath.Join(socketsDir(p.loop.Host.Layout, p.loop.ID), hex.EncodeToString(sum[:8]))
 }
 
-func (p *Pool) envFile(s *session) string {
-	return filepath.Join(p.host.EnvDir(p.id, s.Revision), sessionEnvDir, units.SessionEnvFile(s.identity))
+// envFile is relative to the directory of its revision's environment.
+func envFile(s *session) string {
+	return filepath.Join(sessionEnvDir, units.SessionEnvFile(s.identity))
 }
 
 // forget removes what a stopped session leaves, but for its working directory.
 func (p *Pool) forget(s *session) {
-	p.host.Ports.Release(s.Endpoint)
-	p.host.Boots.Done(s.unit, false)
-	if err := os.RemoveAll(p.socketDir(s)); err != nil {
-		p.logf("%v", err)
+	p.loop.Host.Ports.Release(s.Endpoint)
+	p.loop.Host.Boots.Done(s.unit, false)
+	if err := p.loop.Host.Disk.RemoveAll(p.socketDir(s)); err != nil {
+		p.loop.Logf("%v", err)
 	}
 	delete(p.intent.Sessions, s.identity)
-	p.unsaved = true
+	p.loop.Save()
 	for identity, other := range p.intent.Sessions {
 		if other.process.PID == 0 && units.SessionEnvFile(identity) == units.SessionEnvFile(s.identity) {
 			return // the file is another's by now
 		}
 	}
-	_ = os.Remove(p.envFile(s))
+	_ = p.loop.Host.Disk.Remove(filepath.Join(p.loop.Host.EnvDir(p.loop.ID, s.Revision), envFile(s)))
 }

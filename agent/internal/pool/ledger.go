@@ -44,7 +44,7 @@ func (l *ledger) census() (c census) {
 // acquire holds an identity's place, and reports how many others it evicted.
 // It changes nothing unless it succeeds.
 func (l *ledger) acquire(identity string, now, until time.Time) (evicted int, ok bool) {
-	if p := l.Places[identity]; p == nil || p.Suspended {
+	if l.needsRoom(identity) {
 		c := l.census()
 		if c.held >= l.Ceiling {
 			return 0, false
@@ -57,6 +57,11 @@ func (l *ledger) acquire(identity string, now, until time.Time) (evicted int, ok
 	}
 	l.Places[identity] = &place{Held: true, Until: until, Since: now}
 	return evicted, true
+}
+
+func (l *ledger) needsRoom(identity string) bool {
+	p := l.Places[identity]
+	return p == nil || p.Suspended
 }
 
 func (p *place) released() bool { return !p.Held && !p.Suspended }
@@ -73,13 +78,13 @@ func (l *ledger) suspend(identity string, now time.Time, detail string) {
 
 // age ends the holds and idle times that are due, and then drops the oldest
 // suspended places past the limit. It reports whether anything changed.
-func (l *ledger) age(now time.Time, idleTimeout time.Duration, maxSuspended int, due func(now, deadline time.Time) bool) (changed bool) {
+func (l *ledger) age(now time.Time, idleTimeout time.Duration, maxSuspended int, due func(deadline time.Time) bool) (changed bool) {
 	for identity, p := range l.Places {
-		if p.Held && !p.Until.IsZero() && due(now, p.Until) {
+		if p.Held && !p.Until.IsZero() && due(p.Until) {
 			l.release(identity, now, "its hold's time limit ran out")
 			changed = true
 		}
-		if p.released() && due(now, p.Since.Add(idleTimeout)) {
+		if p.released() && due(p.Since.Add(idleTimeout)) {
 			l.suspend(identity, now, "idle for sessions.idle_timeout")
 			changed = true
 		}

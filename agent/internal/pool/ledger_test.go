@@ -58,7 +58,7 @@ func TestLedgerKeepsItsBoundsAndNeverTouchesAHeldSession(t *testing.T) {
 			"move the ceiling": func(t *rapid.T) { l.Ceiling = rapid.IntRange(1, maxActive).Draw(t, "ceiling") },
 			"": func(t *rapid.T) {
 				now = now.Add(time.Second)
-				l.age(now, idle, maxSuspended, due)
+				l.age(now, idle, maxSuspended, func(deadline time.Time) bool { return due(now, deadline) })
 				for identity, until := range held {
 					if due(now, until) {
 						delete(held, identity)

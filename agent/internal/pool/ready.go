@@ -32,18 +32,19 @@ func (p *Pool) awaitReady(s *session) {
 	if runtime.ReadyPath == "" && ready == config.ReadyStarted || brief && p.silent(s.Revision) {
 		patience, brief = 0, true
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
-	s.interrupt = cancel
+	ctx, cancel := context.WithTimeout(p.loop.Context, patience)
+	s.endWait = cancel
 	go func() {
 		defer cancel()
 		err := poll(ctx, func() error { return probe(ctx, endpoint, runtime) })
-		p.do(func() {
-			s.interrupt = nil
+		p.loop.Do(func() {
+			s.endWait = nil
 			switch {
 			case s.Ending:
 			case err == nil || brief:
-				s.Ready, s.unheard, p.unsaved = true, err != nil && patience > 0, true
-				p.host.Boots.Done(s.unit, true)
+				s.Ready, s.neverListened = true, err != nil && patience > 0
+				p.loop.Save()
+				p.loop.Host.Boots.Done(s.unit, true)
 			default:
 				p.lose(s, fmt.Sprintf("was not ready within its start_timeout of %v: %v", patience, err))
 			}
@@ -54,8 +55,8 @@ func (p *Pool) awaitReady(s *session) {
 // silent reports whether an earlier session of the revision has yet to listen, so that the next need not be waited for.
 func (p *Pool) silent(revision string) bool {
 	for _, s := range p.intent.Sessions {
-		if s.Revision == revision && s.unheard {
-			if s.unheard = !listening(s.Endpoint); s.unheard {
+		if s.Revision == revision && s.neverListened {
+			if s.neverListened = !listening(s.Endpoint); s.neverListened {
 				return true
 			}
 		}

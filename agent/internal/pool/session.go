@@ -1,20 +1,19 @@
 package pool
 
 import (
-	"context"
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/capacity"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
 )
 
-const (
-	jobTimeout = time.Minute
-	retryPause = time.Second
-)
+const retryPause = time.Second
 
 // A session is the unit behind a place. An identity has one at a time, so its directory has one user.
 type session struct {
@@ -26,25 +25,20 @@ type session struct {
 	identity, unit string
 	launched       time.Time
 	process        units.State
-	// frozen is set once a freeze has ended, and cleared as a thaw begins.
+	// cgroup is the last that the unit was seen to have.
+	cgroup string
+	// frozen is what the kernel last said. It is cleared as a thaw begins.
 	frozen bool
-	// unheard is set if it was taken for ready without having listened.
-	unheard bool
-	retryAt time.Time
-	// interrupt ends what goes on in the background: the wait for readiness, or a reclaim.
-	interrupt func()
-	stopped   []chan struct{}
+	// neverListened is set if it was taken for ready without having listened.
+	neverListened bool
+	retryAt       time.Time
+	// endWait ends the wait for its readiness, and is nil while there is none.
+	endWait func()
 }
 
-func (s *session) calm() {
-	if s.interrupt != nil {
-		s.interrupt()
-		s.interrupt = nil
-	}
-}
-
-// reconcileSessions returns the jobs that bring the units into line with the ledger.
-func (p *Pool) reconcileSessions(now time.Time) (jobs []func()) {
+// reconcileSessions brings the units into line with the ledger.
+func (p *Pool) reconcileSessions() {
+	l := p.loop
 	// A session starts or thaws only when the one that made room for it is frozen or gone.
 	room := max(p.intent.Ceiling, p.intent.census().active)
 	starting := map[string]bool{}
@@ -56,96 +50,96 @@ func (p *Pool) reconcileSessions(now time.Time) (jobs []func()) {
 			starting[units.SessionEnvFile(identity)] = true
 		}
 		if p.intent.Places[identity] == nil && !s.Ending {
-			s.Ending, p.unsaved = true, true
+			s.Ending = true
+			l.Save()
 		}
 	}
 	for identity, s := range p.intent.Sessions {
 		place := p.intent.Places[identity]
 		switch {
-		case p.tracker.Busy(s.unit) || !p.alarm.Due(now, s.retryAt):
+		case l.Busy(s.unit) || !l.Due(s.retryAt):
 		case s.Ending:
-			jobs = append(jobs, func() { p.stop(s) })
-		case !s.Ready && s.interrupt == nil && s.process.Running():
-			jobs = append(jobs, func() { p.awaitReady(s) })
+			p.stop(s)
+		case s.frozen && !s.process.Running():
+			p.thaw(s) // somebody is stopping it, and it must get its SIGTERM
+		case !s.process.Running():
+		case !s.Ready && s.endWait == nil:
+			p.awaitReady(s)
 		case place.Suspended && !s.frozen && s.Ready:
-			jobs = append(jobs, func() { p.freeze(s) })
+			l.Freeze(s.unit, s.cgroup, p.afterFreezer(s))
 		case !place.Suspended && s.frozen && room > 0:
 			room--
-			jobs = append(jobs, func() { p.thaw(s) })
+			p.thaw(s)
 		}
 	}
-	waits := false
+	p.launchWanted(room, starting)
+}
+
+// launchWanted starts the sessions that are held and have no unit, in the order in which they were acquired.
+func (p *Pool) launchWanted(room int, starting map[string]bool) {
+	wanted := map[string]time.Time{}
 	for identity, place := range p.intent.Places {
 		switch {
 		case p.intent.Sessions[identity] != nil:
 		case !place.Held || p.stage != running: // nobody waits for it any more
 			delete(p.intent.Places, identity)
-			p.unsaved = true
-		case room <= 0 || starting[units.SessionEnvFile(identity)] || waits:
-		case !p.mayBoot(identity):
-			waits = true
+			p.loop.Save()
 		default:
-			room--
-			starting[units.SessionEnvFile(identity)] = true
-			jobs = append(jobs, p.launch(identity, now))
+			wanted[identity] = place.Since
 		}
 	}
-	if !waits {
-		p.host.Boots.Withdraw(p.owner())
+	for _, identity := range slices.SortedFunc(maps.Keys(wanted), func(a, b string) int { return cmp.Or(wanted[a].Compare(wanted[b]), cmp.Compare(a, b)) }) {
+		unit, envFile := p.unitName(p.intent.Revision.ID, identity), units.SessionEnvFile(identity)
+		// A caller waits for each session, as for an app that wakes.
+		if room > 0 && !starting[envFile] && p.loop.MayBoot(unit, capacity.Waking) {
+			room--
+			starting[envFile] = true
+			p.launch(identity, unit)
+		}
 	}
-	return jobs
 }
 
-func (p *Pool) owner() capacity.Owner { return capacity.Owner{Tenant: p.cfg.Tenant, ID: p.id} }
-
-// mayBoot asks for a turn. A caller waits for each session, as for an app that wakes.
-func (p *Pool) mayBoot(identity string) bool {
-	unit := units.SessionName(p.cfg.Tenant, p.cfg.Name, p.intent.Revision.ID, identity)
-	return p.host.Boots.Admit(p.owner(), unit, capacity.Waking, func() { p.do(func() {}) })
-}
-
-func (p *Pool) freeze(s *session) {
-	process := s.process
-	job := func(ctx context.Context, unit string) error { return p.host.Freeze(ctx, unit, process) }
-	p.run(s, jobTimeout, job, func() {
-		s.frozen, s.interrupt = true, host.Reclaim(p.ctx, process)
-	})
+func (p *Pool) unitName(revision, identity string) string {
+	return units.SessionName(p.loop.TenantName, p.loop.Name, revision, identity)
 }
 
 func (p *Pool) thaw(s *session) {
-	s.calm()
 	s.frozen = false
-	p.tracker.Run(s.unit, jobTimeout, p.host.Thaw, func(err error) {
-		if s.frozen, s.retryAt = err != nil, (time.Time{}); err != nil {
-			p.retry(s, err)
-		}
-	})
+	p.loop.Thaw(s.unit, s.cgroup, p.afterFreezer(s))
+}
+
+// afterFreezer asks the kernel how a freeze or thaw has left the session, whatever its result.
+func (p *Pool) afterFreezer(s *session) func(error) {
+	return func(err error) {
+		p.noteJob(s, err)
+		p.readFreezer(s)
+	}
+}
+
+// readFreezer leaves a session that is being frozen or thawed to the end of that job.
+func (p *Pool) readFreezer(s *session) {
+	if !p.loop.Busy(s.unit) {
+		s.frozen = p.loop.Frozen(s.unit, s.cgroup)
+	}
 }
 
 func (p *Pool) stop(s *session) {
-	s.calm()
-	p.run(s, p.cfg.Sessions.StopTimeout+jobTimeout, p.host.Stop, func() {
-		p.forget(s)
-		for _, done := range s.stopped {
-			close(done)
+	if s.endWait != nil {
+		s.endWait()
+	}
+	// The unit's own file has the stop_timeout that the session was started under.
+	p.loop.Stop(s.unit, s.cgroup, p.cfg.Sessions.StopTimeout, 0, func(err error) {
+		if p.noteJob(s, err); err == nil {
+			p.forget(s)
 		}
 	})
 }
 
-func (p *Pool) run(s *session, timeout time.Duration, job func(context.Context, string) error, done func()) {
-	p.tracker.Run(s.unit, timeout, job, func(err error) {
-		if err != nil {
-			p.retry(s, err)
-		} else {
-			s.retryAt = time.Time{}
-			done()
-		}
-	})
-}
-
-func (p *Pool) retry(s *session, err error) {
-	p.logf("%v", err)
-	s.retryAt = time.Now().Add(retryPause)
+func (p *Pool) noteJob(s *session, err error) {
+	if s.retryAt = (time.Time{}); err != nil {
+		p.loop.Logf("%v", err)
+		s.retryAt = p.loop.Now.Add(retryPause)
+	}
 }
 
 // observed takes a unit's state from systemd.
@@ -164,23 +158,21 @@ func (p *Pool) observed(unit string, state units.State) {
 }
 
 func (p *Pool) see(s *session, state units.State) {
-	if state.PID != s.process.PID && state.ControlGroup != "" {
-		p.tenant.Locate(host.CgroupDir(state))
-		p.host.Boots.Locate(s.unit, host.CgroupDir(state))
-		s.frozen = host.Frozen(state)
-	}
-	s.process = state
+	s.process, s.cgroup = state, cmp.Or(p.loop.Locate(s.unit, state), s.cgroup)
+	p.readFreezer(s)
 }
 
 // lose frees the place of a session that died, or never became ready.
 func (p *Pool) lose(s *session, cause string) {
-	s.Ending, s.retryAt, p.unsaved = true, time.Time{}, true
-	p.logf("%s %s", s.unit, cause)
-	p.audit("crash", policy.Failed, p.intent.Ceiling, "", "A session ended by itself or did not start, and its place is free. journalctl -u scalwsd has its name and the cause.")
+	l := p.loop
+	s.Ending, s.retryAt = true, time.Time{}
+	l.Save()
+	l.Logf("%s %s", s.unit, cause)
+	l.Audit("crash", policy.Failed, "", "A session ended by itself or did not start, and its place is free. journalctl -u scalwsd has its name and the cause.")
 	// An acquire that came just too late for the old session gets a new one.
 	if s.Ready && p.claimed(s.identity) {
 		return
 	}
 	delete(p.intent.Places, s.identity)
-	p.refuseClaims(s.identity, &host.UnitError{Err: fmt.Errorf("%s: %s %s", p.id, s.unit, cause), Unit: s.unit, Since: s.launched})
+	p.refuseClaims(s.identity, &loop.UnitError{Err: fmt.Errorf("%s: %s %s", l.ID, s.unit, cause), Unit: s.unit, Since: s.launched})
 }

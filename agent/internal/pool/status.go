@@ -1,25 +1,30 @@
 package pool
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/policy"
-	"github.com/scalws/scalws/units"
 )
 
-// Status reports false for a pool that is neither configured nor on its way out.
-func (p *Pool) Status() (admin.Pool, bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// Report adds the pool to a status, unless it is neither configured nor on its way out.
+func (p *Pool) Report(to *admin.Status) {
+	p.loop.Locked(func() {
+		if p.stage != adopting {
+			to.Pools = append(to.Pools, p.status())
+		}
+	})
+}
+
+func (p *Pool) status() admin.Pool {
 	c, settings := p.intent.census(), &p.cfg.Sessions
 	status := admin.Pool{
-		ID: p.id, Mode: string(settings.Scaling.Mode), Paused: p.intent.Paused,
+		ID: p.loop.ID, Mode: string(settings.Scaling.Mode), Paused: p.intent.Paused,
 		Active: c.active, Held: c.held, Suspended: c.suspended, Ceiling: p.intent.Ceiling,
 		MinActive: settings.Scaling.Min, MaxActive: settings.Scaling.Max, MaxSuspended: settings.MaxSuspended,
-		Window: p.window.last, LastDecision: p.intent.Decision, Why: p.why(), Warnings: []string{},
+		Window: p.loop.LastWindow, LastDecision: p.intent.Decision, Why: p.why(), Warnings: []string{},
 	}
 	for _, c := range p.claims {
 		if !c.granted {
@@ -31,10 +36,10 @@ func (p *Pool) Status() (admin.Pool, bool) {
 	}
 	for _, s := range p.intent.Sessions {
 		if !s.retryAt.IsZero() {
-			status.Warnings = []string{"systemd failed to freeze, thaw or stop a session, and is asked again. See journalctl -u scalwsd."}
+			status.Warnings = []string{"A session could not be frozen, thawed or stopped, and that is tried again. See journalctl -u scalwsd."}
 		}
 	}
-	return status, p.stage != adopting
+	return status
 }
 
 func (p *Pool) why() []string {
@@ -45,29 +50,27 @@ func (p *Pool) why() []string {
 		return []string{"The pool is being taken down."}
 	case running:
 	}
-	why := []string{"The ceiling has been at sessions.max_active since the pool started."}
-	if change := p.intent.Change; change != nil {
-		why[0] = host.Origin("ceiling", change)
-	}
+	why := []string{cmp.Or(p.loop.Origin("ceiling"), "The ceiling has been at sessions.max_active since the pool started.")}
 	var now *policy.Snapshot
-	if last := p.window.last; last != nil {
+	if last := p.loop.LastWindow; last != nil {
 		now = new(*last)
 		now.Pool = p.snapshot(*last.Pool).Pool
 	}
-	return append(why, host.Explain(p.id, p.intent.Paused, p.optimizer, p.cfg.Sessions.Scaling, p.intent.Engine, now)...)
+	return append(why, p.loop.Explain(p.cfg.Sessions.Scaling, now)...)
 }
 
 // Sessions lists them by identity.
 func (p *Pool) Sessions() []admin.Session {
-	p.mu.Lock()
-	sessions, processes := []admin.Session{}, []units.State{}
-	for _, identity := range slices.Sorted(maps.Keys(p.intent.Sessions)) {
-		s := p.intent.Sessions[identity]
-		sessions, processes = append(sessions, p.describe(s)), append(processes, s.process)
-	}
-	p.mu.Unlock()
-	for i, process := range processes {
-		sessions[i].MemoryBytes = host.MemoryBytes(process)
+	sessions, cgroups := []admin.Session{}, []string{}
+	p.loop.Do(func() {
+		for _, identity := range slices.Sorted(maps.Keys(p.intent.Sessions)) {
+			s := p.intent.Sessions[identity]
+			p.readFreezer(s)
+			sessions, cgroups = append(sessions, p.describe(s)), append(cgroups, s.cgroup)
+		}
+	})
+	for i, cgroup := range cgroups {
+		sessions[i].MemoryBytes = p.loop.MemoryBytes(cgroup)
 	}
 	return sessions
 }

@@ -1,97 +1,77 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/scalws/scalws/agent/admin"
-	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/policy"
 )
 
 // Release ends a hold. Releasing twice does no harm.
 func (p *Pool) Release(identity string) error {
-	return p.onSession(identity, func() {
-		p.intent.release(identity, time.Now(), "")
-	})
-}
-
-// End stops a session, held or not, and keeps its directory.
-func (p *Pool) End(ctx context.Context, identity, by string) error {
-	stopped := make(chan struct{})
-	err := p.onSession(identity, func() {
-		delete(p.intent.Places, identity)
-		p.audit("end", policy.Applied, p.intent.Ceiling, by, "A session was ended by hand.")
-		if s := p.intent.Sessions[identity]; s != nil {
-			s.stopped = append(s.stopped, stopped)
-		} else {
-			close(stopped)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return p.wait(ctx, stopped)
-}
-
-func (p *Pool) onSession(identity string, change func()) error {
 	if err := checkIdentity(identity); err != nil {
 		return err
 	}
 	err := p.closed()
-	p.do(func() {
-		if p.intent.Places[identity] == nil && p.intent.Sessions[identity] == nil {
-			err = admin.Errorf(admin.ErrNotFound, "%s has no session of %q; scalwsctl sessions %s lists them", p.id, identity, p.id)
-			return
+	p.loop.Do(func() {
+		if err = p.checkKnown(identity); err == nil {
+			p.intent.release(identity, p.loop.Now, "")
+			p.loop.Save()
 		}
-		change()
-		err, p.unsaved = nil, true
 	})
 	return err
 }
 
-func (p *Pool) wait(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-	case <-ctx.Done():
-	case <-p.ctx.Done():
+// End stops a session, held or not, and keeps its directory.
+func (p *Pool) End(ctx context.Context, identity, by string) error {
+	if err := checkIdentity(identity); err != nil {
+		return err
 	}
-	// A pool is also closed when its last session has gone, which is a success.
-	select {
-	case <-done:
-		return nil
+	return p.loop.Command(func() (loop.Goal, error) {
+		if err := p.checkKnown(identity); err != nil {
+			return loop.Goal{}, err
+		}
+		delete(p.intent.Places, identity)
+		p.loop.Save()
+		p.loop.Audit("end", policy.Applied, by, "A session was ended by hand.")
+		s := p.intent.Sessions[identity]
+		return loop.Goal{Reached: func() (bool, error) { return s == nil || p.intent.Sessions[identity] != s, nil }}, nil
+	})(ctx)
+}
+
+func (p *Pool) checkKnown(identity string) error {
+	if id := p.loop.ID; p.intent.Places[identity] == nil && p.intent.Sessions[identity] == nil {
+		return admin.Errorf(admin.ErrNotFound, "%s has no session of %q; scalwsctl sessions %s lists them", id, identity, id)
+	}
+	return nil
+}
+
+// Steer carries out a command. redeploy prepares the pool afresh, and commits that.
+func (p *Pool) Steer(action admin.Action, ceiling int, by string, redeploy func() loop.Wait) loop.Wait {
+	switch action {
+	case admin.Scale:
+		return p.loop.Command(func() (loop.Goal, error) { return loop.Goal{}, p.scale(ceiling, by) })
+	case admin.Pause, admin.Resume:
+		return p.loop.Pause(action == admin.Pause, by)
+	case admin.Restart:
+		return redeploy()
 	default:
-		return cmp.Or(ctx.Err(), p.closed())
+		return loop.Done(admin.Errorf(admin.ErrInvalid, "%s is a pool, and %s is for apps; scalwsctl end stops a session", p.loop.ID, action))
 	}
 }
 
-// Scale sets the ceiling. Unless the pool is paused, its policy goes on from there.
-func (p *Pool) Scale(ceiling int, by string) (err error) {
-	p.do(func() {
-		if low, high := p.bounds(); ceiling < low || ceiling > high {
-			err = admin.Errorf(admin.ErrInvalid, "the ceiling of %s is from %d to %d, not %d; change sessions.min_active or sessions.max_active and reload", p.id, low, high, ceiling)
-			return
-		}
-		p.audit("scale", policy.Applied, ceiling, by, fmt.Sprintf("The ceiling was set to %d by hand.", ceiling))
-		p.save()
-	})
-	return err
+// scale sets the ceiling. Unless the pool is paused, its policy goes on from there.
+func (p *Pool) scale(ceiling int, by string) error {
+	if low, high := p.bounds(); ceiling < low || ceiling > high {
+		return admin.Errorf(admin.ErrInvalid, "the ceiling of %s is from %d to %d, not %d; change sessions.min_active or sessions.max_active and reload",
+			p.loop.ID, low, high, ceiling)
+	}
+	p.setCeiling(ceiling, "scale", by, fmt.Sprintf("The ceiling was set to %d by hand.", ceiling))
+	return nil
 }
 
 func (p *Pool) bounds() (low, high int) {
 	return max(p.cfg.Sessions.Scaling.Min, 1), p.cfg.Sessions.Scaling.Max
-}
-
-// Pause suspends the policy's decisions, or resumes them.
-func (p *Pool) Pause(paused bool, by string) {
-	p.do(func() {
-		if paused != p.intent.Paused {
-			p.intent.Paused = paused
-			p.save()
-			rule, reason := host.PauseWords(paused)
-			p.audit(rule, policy.Applied, p.intent.Ceiling, by, reason)
-		}
-	})
 }

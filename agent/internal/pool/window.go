@@ -1,43 +1,37 @@
 package pool
 
 import (
-	"time"
-
+	"github.com/scalws/scalws/agent/internal/metrics"
 	"github.com/scalws/scalws/policy"
 )
 
 // window counts what happens in one interval.
 type window struct {
 	policy.Pool
-	end  time.Time
-	last *policy.Snapshot
 	// earlier is what the windows before this one counted.
 	earlier policy.Pool
 }
 
-func (p *Pool) reconcileWindow(now time.Time) {
-	w := &p.window
-	if p.stage != running || !p.alarm.WindowEnded(now, &w.end, p.optimizer.Interval) {
+func (p *Pool) reconcileWindow() {
+	if p.stage != running {
 		return
 	}
+	end, ended := p.loop.WindowEnded()
+	if !ended {
+		return
+	}
+	// systemd sends no signal when somebody freezes or thaws a cgroup.
+	for _, s := range p.intent.Sessions {
+		p.readFreezer(s)
+	}
+	w := &p.window
 	s := p.snapshot(w.Pool)
-	s.Time = now.Truncate(p.optimizer.Interval).UTC()
-	p.tenant.Measure(&s)
-	w.earlier = w.totals()
-	w.Pool, w.last = policy.Pool{}, &s
-
-	engine, entries := p.host.Decide(p.cfg.Sessions.Scaling, p.intent.Engine, s)
-	p.intent.Engine, p.unsaved = engine, true
-	for _, entry := range entries {
-		p.intent.Decision = &entry
-		if entry.Changes() {
-			p.intent.Ceiling, p.intent.Change = entry.New, &entry
-		}
+	s.Time, w.earlier = end.UTC(), w.totals()
+	w.Pool, p.loop.LastWindow = policy.Pool{}, &s
+	if ceiling, changed := p.loop.Decide(p.cfg.Sessions.Scaling, &s); changed {
+		p.intent.Ceiling = ceiling
 	}
-	if len(entries) > 0 {
-		p.host.Store.Put(p.record(), p.intent)
-		p.host.Store.SyncSoon(p.record())
-	}
+	p.loop.Save()
 }
 
 // snapshot adds the pool as it is now to a window's counts.
@@ -47,16 +41,14 @@ func (p *Pool) snapshot(counts policy.Pool) policy.Snapshot {
 	counts.MinActive, counts.MaxActive = bounds.Min, bounds.Max
 	// As requests and errors, acquires and exhaustions feed advisories and rollback.
 	return policy.Snapshot{
-		App: p.id, Pool: &counts, Ready: counts.Ceiling, Target: counts.Ceiling, Paused: p.intent.Paused || !p.optimizer.Enabled,
+		Pool: &counts, Ready: counts.Ceiling, Target: counts.Ceiling,
 		Requests: counts.Acquires, ErrorRatio: float64(counts.Exhaustions) / float64(max(counts.Acquires, 1)),
 	}
 }
 
-// Totals counts acquires, evictions and exhaustions since the agent started.
-func (p *Pool) Totals() policy.Pool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.window.totals()
+// Measure adds the acquires, evictions and exhaustions since the agent started.
+func (p *Pool) Measure(to *metrics.Reading) {
+	p.loop.Locked(func() { to.Pools[p.loop.ID] = p.window.totals() })
 }
 
 func (w *window) totals() policy.Pool {

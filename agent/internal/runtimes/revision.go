@@ -106,13 +106,18 @@ func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) 
 	return r, nil
 }
 
-// Matches reports whether r was made from this runtime and user, and can still be started.
-func (r *Revision) Matches(rt config.Runtime, user string) bool {
+// MadeFrom reports whether r was made from this runtime and user.
+func (r *Revision) MadeFrom(rt config.Runtime, user string) bool {
 	// As JSON, so that an empty map equals the nil that was stored for it.
 	was, _ := json.Marshal(r.Runtime)
 	now, _ := json.Marshal(rt)
+	return string(was) == string(now) && r.User == user
+}
+
+// Matches is MadeFrom for a revision that can still be started.
+func (r *Revision) Matches(rt config.Runtime, user string) bool {
 	_, err := os.Stat(r.Directory)
-	return string(was) == string(now) && r.User == user && err == nil
+	return r.MadeFrom(rt, user) && err == nil
 }
 
 // pin moves a path under the configured directory to the resolved one.

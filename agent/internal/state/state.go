@@ -20,7 +20,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/scalws/scalws/agent/internal/atomicfile"
+	"github.com/scalws/scalws/agent/internal/platform"
 )
 
 const (
@@ -36,10 +36,12 @@ type envelope[T any] struct {
 // A Store holds named records. A failure to read or write one never stops the
 // agent: it becomes a warning.
 type Store struct {
+	files          platform.Disk
 	disk, volatile string
 	lock           *os.File
 	background     sync.WaitGroup
-	diskMu         sync.Mutex // orders writes, so that the latest content lands last
+	// syncing is held through each write to the disk, so that the latest content lands last.
+	syncing chan struct{}
 
 	mu       sync.Mutex
 	unsynced map[string][]byte
@@ -63,32 +65,51 @@ func Open(disk, volatile string) (*Store, error) {
 		}
 		return nil, fmt.Errorf("lock %s: %w", disk, err)
 	}
-	return &Store{disk: disk, volatile: volatile, lock: lock, unsynced: map[string][]byte{}, warnings: map[string]string{}}, nil
+	s := New(platform.RealDisk{}, disk, volatile)
+	s.lock = lock
+	return s, nil
+}
+
+// New is Open for directories that exist, and that no other process uses.
+func New(files platform.Disk, disk, volatile string) *Store {
+	return &Store{files: files, disk: disk, volatile: volatile, syncing: make(chan struct{}, 1), unsynced: map[string][]byte{}, warnings: map[string]string{}}
+}
+
+// RecordName names the record of an app or a pool.
+func RecordName(prefix, id string) string { return prefix + strings.Replace(id, "/", ".", 1) }
+
+// IDs lists the apps or pools that have a record with this prefix.
+func (s *Store) IDs(prefix string) (ids []string) {
+	for _, name := range s.Names(prefix) {
+		ids = append(ids, strings.Replace(strings.TrimPrefix(name, prefix), ".", "/", 1))
+	}
+	return ids
 }
 
 // Close writes what is not yet on disk and releases the lock.
 func (s *Store) Close() {
 	s.flush()
-	_ = s.lock.Close()
+	if s.lock != nil {
+		_ = s.lock.Close()
+	}
 }
 
 // DropVolatile removes the runtime directory's copies, unless one says more than
 // the disk does. Only Close may follow it.
 func (s *Store) DropVolatile() {
 	s.flush()
-	entries, _ := os.ReadDir(s.volatile)
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), suffix) && s.ahead(entry.Name()) != nil {
+	for _, file := range s.files.List(s.volatile) {
+		if strings.HasSuffix(file, suffix) && s.ahead(file) != nil {
 			return
 		}
 	}
-	_ = os.RemoveAll(s.volatile)
+	_ = s.files.RemoveAll(s.volatile)
 }
 
 // ahead returns a file's volatile copy if the disk has another, or none.
 func (s *Store) ahead(file string) []byte {
-	latest, _ := os.ReadFile(filepath.Join(s.volatile, file))
-	if saved, _ := os.ReadFile(filepath.Join(s.disk, file)); bytes.Equal(latest, saved) {
+	latest, _ := s.files.Read(filepath.Join(s.volatile, file))
+	if saved, _ := s.files.Read(filepath.Join(s.disk, file)); bytes.Equal(latest, saved) {
 		return nil
 	}
 	return latest
@@ -120,7 +141,7 @@ func Load[T any](s *Store, name string) (T, bool) {
 
 func read[T any](s *Store, path string) (T, bool) {
 	var record envelope[T]
-	text, err := os.ReadFile(path)
+	text, err := s.files.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return record.Data, false
 	}
@@ -133,7 +154,7 @@ func read[T any](s *Store, path string) (T, bool) {
 	if err == nil {
 		return record.Data, true
 	}
-	_ = os.Rename(path, path+".corrupt")
+	_ = s.files.Rename(path, path+".corrupt")
 	s.warn(path+".corrupt", fmt.Sprintf("The state file %s is corrupt (%v) and was set aside as %s.corrupt. Apps run on; check their targets and pauses.", path, err, filepath.Base(path)))
 	var zero T
 	return zero, false
@@ -147,19 +168,19 @@ func (s *Store) Put(name string, record any) {
 		s.mu.Lock()
 		s.unsynced[name] = text
 		s.mu.Unlock()
-		err = atomicfile.Write(path, text, 0o600)
+		err = s.files.Write(path, text, 0o600)
 	}
 	if err != nil {
 		// A stale copy here would hide a newer one on disk.
-		_ = os.Remove(path)
+		_ = s.files.Remove(path)
 	}
 	s.noteWrite(path, err)
 }
 
 // Sync makes the latest Put outlast a reboot.
 func (s *Store) Sync(name string) {
-	s.diskMu.Lock()
-	defer s.diskMu.Unlock()
+	s.syncing <- struct{}{}
+	defer func() { <-s.syncing }()
 	s.mu.Lock()
 	text, ok := s.unsynced[name]
 	delete(s.unsynced, name)
@@ -168,7 +189,7 @@ func (s *Store) Sync(name string) {
 		return
 	}
 	path := filepath.Join(s.disk, name+suffix)
-	err := atomicfile.WriteDurably(path, text, 0o600)
+	err := s.files.WriteDurably(path, text, 0o600)
 	s.noteWrite(path, err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -191,16 +212,16 @@ func (s *Store) Retry() {
 	}
 }
 
-// Delete forgets a record.
+// Delete forgets a record. Like Sync, it may wait for the disk.
 func (s *Store) Delete(name string) {
-	s.diskMu.Lock()
-	defer s.diskMu.Unlock()
+	s.syncing <- struct{}{}
+	defer func() { <-s.syncing }()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.unsynced, name)
 	for _, dir := range []string{s.disk, s.volatile} {
 		path := filepath.Join(dir, name+suffix)
-		_ = os.Remove(path)
+		_ = s.files.Remove(path)
 		delete(s.warnings, path)
 	}
 }
@@ -209,9 +230,8 @@ func (s *Store) Delete(name string) {
 func (s *Store) Names(prefix string) []string {
 	var names []string
 	for _, dir := range []string{s.disk, s.volatile} {
-		entries, _ := os.ReadDir(dir)
-		for _, entry := range entries {
-			if name, ok := strings.CutSuffix(entry.Name(), suffix); ok && strings.HasPrefix(name, prefix) {
+		for _, file := range s.files.List(dir) {
+			if name, ok := strings.CutSuffix(file, suffix); ok && strings.HasPrefix(name, prefix) {
 				names = append(names, name)
 			}
 		}

@@ -25,7 +25,7 @@ func (t *Tenant) CheckLimits(limits config.Limits) error {
 // limitWarnings compares each configured limit with what the kernel has.
 func (t *Tenant) limitWarnings() []string {
 	warnings := []string{}
-	inForce, err := cgroupfs.ReadLimits(t.cgroup)
+	inForce, err := t.kernel.ReadLimits(t.cgroup)
 	if errors.Is(err, cgroupfs.ErrGone) {
 		return warnings
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/capacity"
+	"github.com/scalws/scalws/agent/internal/platform"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/units"
@@ -19,6 +20,7 @@ import (
 // A Tenant is shared by its apps, and is safe for concurrent use.
 type Tenant struct {
 	name       string
+	kernel     platform.Kernel
 	cores      *capacity.Cores
 	hostMemory *capacity.Memory
 
@@ -33,8 +35,8 @@ type Tenant struct {
 }
 
 // New returns a tenant with no limits.
-func New(name string, cores *capacity.Cores, hostMemory *capacity.Memory) *Tenant {
-	return &Tenant{name: name, cores: cores, hostMemory: hostMemory, booting: map[string]uint64{}}
+func New(name string, kernel platform.Kernel, cores *capacity.Cores, hostMemory *capacity.Memory) *Tenant {
+	return &Tenant{name: name, kernel: kernel, cores: cores, hostMemory: hostMemory, booting: map[string]uint64{}}
 }
 
 // SliceFile renders a tenant's slice.
@@ -66,7 +68,7 @@ func (t *Tenant) memory() (cgroupfs.Memory, error) {
 	if t.cgroup == "" {
 		return cgroupfs.Memory{}, cgroupfs.ErrGone
 	}
-	return cgroupfs.ReadMemory(t.cgroup)
+	return t.kernel.ReadMemory(t.cgroup)
 }
 
 // A reading is shared by the tenant's apps, whose windows all end at once.
@@ -116,8 +118,8 @@ func (t *Tenant) Status() admin.Tenant {
 	if t.limits != (config.Limits{}) {
 		status.Warnings = t.limitWarnings()
 	}
-	if cpu, err := cgroupfs.ReadCPU(t.cgroup); err == nil {
-		status.CPUSeconds = new(cpu.Usage.Seconds())
+	if cpu, err := t.kernel.CPUTime(t.cgroup); err == nil {
+		status.CPUSeconds = new(cpu.Seconds())
 	}
 	m, err := t.memory()
 	switch {

@@ -1,0 +1,223 @@
+package app
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+// A change is a configuration made ready for one app.
+type change struct {
+	cfg       *config.App
+	account   tenant.Account
+	optimizer config.Optimizer
+	// revisions is nil if they could not be made, and the app's releases are to stay as they are.
+	revisions  revisions
+	generation int
+	// afresh marks a restart, which makes new revisions whatever has changed.
+	afresh bool
+}
+
+// Prepare makes the app's part of a tenant's configuration ready. It keeps the revisions whose runtime is
+// unchanged, unless afresh is set. With an error it may still return a change, which keeps what serves.
+func (a *App) Prepare(t *config.Tenant, account tenant.Account, optimizer config.Optimizer, afresh bool) (*loop.Change, error) {
+	l := a.loop
+	cfg := t.Apps[slices.IndexFunc(t.Apps, func(cfg *config.App) bool { return cfg.Name == l.Name })]
+	if err := account.CheckListen(cfg.Listen); err != nil {
+		return nil, fmt.Errorf("%s: %w", l.ID, err)
+	}
+	c := &change{cfg: cfg, account: account, optimizer: optimizer, afresh: afresh}
+	ready := &loop.Change{Commit: func(by string) loop.Wait { return l.Command(func() (loop.Goal, error) { return a.commit(c, by) }) }}
+	var pinned, known revisions
+	var socket *units.Socket
+	stopTimeout := cfg.Workers.StopTimeout
+	l.Locked(func() {
+		pinned, c.generation, ready.Problem = a.intent.Pending.revisions().with(a.intent.Serving.revisions()), a.intent.Generation, a.problem()
+		for _, rev := range pinned {
+			l.Pin(rev.ID)
+		}
+		if serving := a.intent.Serving; serving != nil && !serving.Revisions.madeFrom(cfg, account.Name) {
+			stopTimeout = max(stopTimeout, serving.Settings.Workers.StopTimeout)
+		}
+		// Once the front acts, it installs the socket's file itself, since a new address there closes the old one.
+		if !l.Engaged() {
+			if socket = new(a.intent.Bound); socket.Listen == "" {
+				*socket = socketOf(cfg)
+			}
+		}
+	})
+	ready.Release = func() {
+		l.Do(func() {
+			for _, rev := range pinned {
+				l.Unpin(rev.ID)
+			}
+		})
+	}
+	if !afresh {
+		known = pinned
+	}
+	rs, generation, fault := resolve(cfg, account, known, c.generation)
+	if fault == nil {
+		c.revisions, c.generation = rs, generation
+	}
+	// What serves now needs its files too, after a reboot or should the new release fail.
+	files, err := render(l.Host.Layout, cfg, account.Name, rs.with(pinned), stopTimeout, socket)
+	if err != nil || fault != nil && len(pinned) == 0 {
+		ready.Release()
+		return nil, cmp.Or(fault, err)
+	}
+	l.Locked(func() {
+		for _, rev := range rs {
+			l.Pin(rev.ID)
+		}
+	})
+	pinned, ready.Files = slices.Concat(pinned, rs), files
+	return ready, fault
+}
+
+// problem says why the configuration that was committed last does not serve, or is "".
+func (a *App) problem() string {
+	switch {
+	case a.intent.Stopped:
+	case a.intent.DeployError != "":
+		return "its last deploy failed"
+	case a.intent.Serving != nil && a.intent.Serving.Untried:
+		return "it has never served"
+	}
+	return ""
+}
+
+func (a *App) commit(c *change, by string) (loop.Goal, error) {
+	l, wasRunning := a.loop, a.running
+	err := a.front.OpenControl(c.account.UID)
+	for _, rev := range c.revisions.with(a.current()) {
+		if err == nil {
+			err = a.writeFiles(rev, c.account.UID)
+		}
+	}
+	if err != nil {
+		return loop.Goal{}, fmt.Errorf("%s: %w", l.ID, err)
+	}
+	a.configured, a.account, l.Optimizer, a.running, a.intent.Generation = c.cfg, c.account, c.optimizer, true, c.generation
+	a.workers.LimitsChanged()
+	a.workers.RetryNow()
+	l.Engage()
+	l.SaveDurably()
+	if !wasRunning {
+		a.observeAll()
+	}
+	before := a.wantedFront().Socket
+	a.updateSettings(c)
+	deploys := c.revisions != nil && a.deploy(c, by)
+	a.keepInBounds(by)
+	if c.afresh && a.intent.Stopped {
+		a.intent.Stopped, a.intent.Target = false, max(a.intent.Target, a.intent.Serving.floor())
+		l.Audit("start", policy.Applied, by, "The app was started by hand.")
+	}
+	if serving := a.intent.Serving; serving.Untried && a.intent.Target == 0 && !a.intent.Stopped {
+		a.setTarget(serving.floor(), "deploy", by, "The app has never served, so it is tried again.")
+	}
+	// A commit waits for nothing that it did not cause, such as the crash loop of a release that has served.
+	a.outcomes.changing = a.outcomes.changing || deploys || !wasRunning || before != a.wantedFront().Socket || a.intent.Serving.Untried
+	return a.deployGoal(c.afresh), nil
+}
+
+// updateSettings gives the new settings at once to each release whose runtimes they were written for.
+func (a *App) updateSettings(c *change) {
+	update := func(r *release) *release {
+		r = new(*r)
+		if r.Settings.App == a.fallback || r.Revisions.madeFrom(c.cfg, c.account.Name) {
+			r.Settings = settings{App: c.cfg}
+		} else {
+			r.Settings = r.Settings.beside(c.cfg)
+		}
+		return r
+	}
+	if a.intent.Pending != nil {
+		a.intent.Pending = update(a.intent.Pending)
+	}
+	if old := a.intent.Serving; old != nil {
+		a.intent.Serving = update(old)
+		// A record that lacks the policy does not show that it has changed.
+		if old.Settings.App != a.fallback && old.Settings.customPolicy == "" {
+			a.loop.SwitchPolicy(old.Settings.Workers.Scaling.Policy, a.settings().Workers.Scaling.Policy)
+		}
+	}
+}
+
+func (a *App) observeAll() {
+	a.front.ObserveAll()
+	a.workers.ObserveAll()
+}
+
+func (a *App) keepInBounds(by string) {
+	low, high := a.intent.Serving.lowest(), a.intent.Serving.ceiling()
+	if bounded := min(max(a.intent.Target, low), high); bounded != a.intent.Target {
+		a.setTarget(bounded, "bounds", by, fmt.Sprintf("The target of %d lay outside the new bounds of %d to %d workers.", a.intent.Target, low, high))
+	}
+}
+
+// Running reports whether the app is configured and has not been retired.
+func (a *App) Running() (running bool) {
+	a.loop.Locked(func() { running = a.running })
+	return running
+}
+
+// Retire drains and stops every unit of the app, and keeps its intent. Its wait ends then, or once the app runs again.
+func (a *App) Retire(bool) loop.Wait {
+	return a.loop.Command(func() (loop.Goal, error) {
+		if a.running {
+			a.failCommands(fmt.Errorf("%s was taken down before the change was ready", a.loop.ID))
+		} else if !a.loop.Engaged() {
+			a.awaitProxy()
+		}
+		a.running = false
+		a.loop.Engage()
+		a.observeAll()
+		return loop.Goal{Reached: func() (bool, error) { return a.running || a.stopped(), nil }}, nil
+	})
+}
+
+// awaitProxy lets an adopted proxy report, though the app has no configuration. It may hold requests that need a worker woken.
+func (a *App) awaitProxy() {
+	if a.intent.Serving == nil {
+		return
+	}
+	uid, err := tenant.UID(a.intent.Serving.main().User)
+	if err == nil {
+		err = a.front.OpenControl(uid)
+	}
+	if err != nil {
+		a.loop.Logf("open the control socket: %v", err)
+	}
+}
+
+// stopped reports whether none of the app's units runs.
+func (a *App) stopped() bool { return len(a.workers.Slots()) == 0 && a.front.Down() }
+
+// Remove deletes the files of a retired app, and with forget its intent too. It then
+// closes the app. It reports false, and does nothing, if the app has been put back meanwhile.
+func (a *App) Remove(forget bool) (removed bool) {
+	l := a.loop
+	l.Locked(func() {
+		if removed = !a.running && len(a.workers.Slots()) == 0 && a.front.LastSeenDown(); removed {
+			a.front.Remove()
+			l.RemoveFiles()
+		}
+	})
+	if removed {
+		a.Close()
+	}
+	if removed && forget {
+		l.Host.Store.Delete(state.RecordName(RecordPrefix, l.ID))
+		l.Host.Store.Delete(state.RecordName(earlierPrefix, l.ID))
+	}
+	return removed
+}

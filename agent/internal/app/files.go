@@ -1,0 +1,74 @@
+package app
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/units"
+)
+
+// Render returns the unit files of an app that starts now.
+func Render(l layout.Layout, cfg *config.App, owner runtimes.Owner) ([]units.File, error) {
+	rs, _, err := resolve(cfg, owner, nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	return render(l, cfg, owner.UserName(), rs, cfg.Workers.StopTimeout, new(socketOf(cfg)))
+}
+
+func socketOf(cfg *config.App) units.Socket {
+	return units.Socket{Tenant: cfg.Tenant, App: cfg.Name, Listen: cfg.Listen, Group: cfg.ListenGroup}
+}
+
+// render leaves out the socket's file if socket is nil.
+func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTimeout time.Duration, socket *units.Socket) ([]units.File, error) {
+	var all []interface{ Render() (units.File, error) }
+	if socket != nil {
+		all = append(all, socket)
+	}
+	var roots []string
+	for _, rev := range rs {
+		if rev.Root() != "" {
+			roots = append(roots, rev.Root())
+		}
+	}
+	all = append(all, units.Proxy{
+		Tenant: cfg.Tenant, App: cfg.Name, User: user, Readable: roots, StopTimeout: stopTimeout,
+		Command: []string{l.Proxy, "--control", l.ControlDir(cfg.ID())},
+	})
+	for _, rev := range rs {
+		env := l.EnvDir(cfg.ID(), rev.ID)
+		all = append(all, units.Slot{
+			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
+			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(l.ServerConfig(cfg.ID(), rev.ID)),
+			StopTimeout: stopTimeout, StopSignal: rev.StopSignal,
+			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: env, RuntimeDir: layout.SlotsDir(cfg.ID(), rev.ID),
+		})
+	}
+	var files []units.File
+	for _, unit := range all {
+		file, err := unit.Render()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", cfg.ID(), err)
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// writeFiles writes what a revision's slots read as they start.
+func (a *App) writeFiles(rev *runtimes.Revision, uid int) error {
+	if err := a.loop.WriteEnv(rev.ID, layout.EnvFile, rev.Env); err != nil || rev.ServerConfig == "" {
+		return err
+	}
+	h := a.loop.Host
+	path := h.ServerConfig(a.loop.ID, rev.ID)
+	if err := h.Disk.Write(path, []byte(rev.ServerConfig), 0o600); err != nil {
+		return err
+	}
+	return h.Disk.Chown(path, uid, -1)
+}

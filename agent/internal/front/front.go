@@ -1,0 +1,278 @@
+// Package front runs an app's socket and proxy. It turns the app's slots into the proxy's
+// plan, and the proxy's reports into what a set of workers asks of its front.
+//
+// Unless a method says otherwise, it runs under the lock of the app's loop.
+package front
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/link"
+	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+const (
+	// retryPause follows a failure of the socket or the proxy.
+	retryPause = 2 * time.Second
+	// addressRecheck is how often an app looks whether another has left its address.
+	addressRecheck = 50 * time.Millisecond
+	// A proxy that is starting gets proxyStartWait before it is stopped, since a client waits for it.
+	proxyStartWait = 2 * time.Second
+)
+
+// A Binding is the part of an app's intent that says what its socket listens on, which the unit's file need not show.
+type Binding struct {
+	// Bound is what the socket was last started with.
+	Bound units.Socket `json:"bound"`
+	// Stale is set once the unit's file may name another address. systemd closes the old one
+	// on loading that, so only a restart mends the socket, even if the change is undone.
+	Stale bool `json:"bound_stale,omitempty"`
+}
+
+// Wanted is what the app asks of its socket and proxy.
+type Wanted struct {
+	// Open is false for an app that is to take no more requests.
+	Open   bool
+	Socket units.Socket
+	// Proxy is false where the socket may start the proxy when a request comes.
+	Proxy       bool
+	StopTimeout time.Duration
+}
+
+// A Front is one app's socket and proxy.
+type Front struct {
+	loop    *loop.Loop
+	binding *Binding
+	// reported hears each report. first is set for the first of a connection.
+	reported func(r *wire.Report, first bool)
+
+	socket, proxy unit
+	retryAt       time.Time
+	// failure is why the socket or proxy did not start, and holder the other app that has the address.
+	failure *loop.UnitError
+	holder  string
+	// outdated is set while the proxy runs a replaced binary, or as a former user.
+	outdated bool
+
+	control    io.Closer
+	controlUID int
+	conn       link.Proxy
+	report     wire.Report
+	// polls counts the requests for a report.
+	polls uint64
+
+	plan wire.Plan
+	// savedPlan is the number of the plan on disk, and planError why that is not the latest.
+	savedPlan uint64
+	planError string
+	endpoints map[string]*endpoint // by unit
+	// adopted is the plan that the last agent left. epoch numbers the slots' processes.
+	adopted wire.Plan
+	epoch   uint64
+}
+
+type unit struct {
+	name string
+	// known is false while systemd is being asked. state is then the last answer.
+	known bool
+	state units.State
+	since time.Time
+}
+
+// New returns a Front that has yet to look at its units.
+func New(l *loop.Loop, binding *Binding, reported func(r *wire.Report, first bool)) *Front {
+	// Far from any number that the last agent gave to a process or a plan.
+	start := uint64(time.Now().UnixMicro())
+	inactive := units.State{Active: "inactive"}
+	return &Front{
+		loop: l, binding: binding, reported: reported, endpoints: map[string]*endpoint{}, epoch: start, plan: wire.Plan{Seq: start},
+		socket: unit{name: units.ProxySocket(l.TenantName, l.Name), state: inactive},
+		proxy:  unit{name: units.ProxyService(l.TenantName, l.Name), state: inactive},
+	}
+}
+
+// ProxyUnit names the proxy's service.
+func (f *Front) ProxyUnit() string { return f.proxy.name }
+
+// ObserveAll asks systemd about the socket and the proxy.
+func (f *Front) ObserveAll() {
+	for _, u := range []*unit{&f.socket, &f.proxy} {
+		u.known = false
+		f.loop.Observe(u.name)
+	}
+}
+
+// Observed takes a unit's state, and reports whether the unit is the front's.
+func (f *Front) Observed(name string, state units.State) bool {
+	for _, u := range []*unit{&f.socket, &f.proxy} {
+		if u.name == name {
+			if u.state.Sub != state.Sub {
+				u.since = f.loop.Now
+			}
+			u.known, u.state = true, state
+			return true
+		}
+	}
+	return false
+}
+
+// settled reports whether both states are known, and no job is about to change them.
+func (f *Front) settled() bool {
+	return f.socket.known && f.proxy.known && !f.loop.Busy(f.socket.name) && !f.loop.Busy(f.proxy.name)
+}
+
+// Down reports whether the socket and the proxy are known to have stopped.
+func (f *Front) Down() bool { return f.settled() && f.LastSeenDown() }
+
+// LastSeenDown is Down, but stays true while systemd is being asked again.
+func (f *Front) LastSeenDown() bool { return f.socket.state.Down() && f.proxy.state.Down() }
+
+// Resting reports whether the socket listens with no proxy, so that no request can have come.
+func (f *Front) Resting() bool {
+	return f.proxy.known && f.proxy.state.Down() && f.socket.state.Running()
+}
+
+// Serves reports whether the proxy listens where it should, with the latest plan, or need not.
+func (f *Front) Serves(want Wanted) bool {
+	return f.settled() && f.socket.state.Running() && !f.mustMove(want) &&
+		(f.conn != nil && f.report.Plan == f.plan.Seq || f.conn == nil && !want.Proxy)
+}
+
+func (f *Front) mustMove(want Wanted) bool { return f.binding.Stale || f.binding.Bound != want.Socket }
+
+// Failure is the latest one to start the socket or the proxy, or nil once they have started.
+func (f *Front) Failure() *loop.UnitError { return f.failure }
+
+// Warnings are for an operator.
+func (f *Front) Warnings() (warnings []string) {
+	if f.failure != nil {
+		warnings = append(warnings, errors.Unwrap(f.failure.Err).Error())
+	}
+	if f.holder != "" {
+		warnings = append(warnings, "The app's address is still open for "+f.holder+", which must leave it first.")
+	}
+	if f.planError != "" {
+		warnings = append(warnings, f.planError)
+	}
+	return warnings
+}
+
+// Reconcile goes after Publish, so that a proxy starts on the latest plan.
+func (f *Front) Reconcile(want Wanted) {
+	l := f.loop
+	if f.Down() {
+		l.Host.Addresses.Release(l.ID)
+	}
+	if !f.settled() || !l.Due(f.retryAt) {
+		return
+	}
+	if f.holder = ""; f.binding.Bound == (units.Socket{}) && want.Open {
+		// With no record of the address, a running socket is taken to have the right one.
+		f.binding.Bound = want.Socket
+		l.SaveDurably()
+	}
+	switch {
+	case !want.Open && f.Down():
+		f.failure = nil
+	case (!want.Open || f.mustMove(want)) && !f.Down():
+		if f.proxy.state.Sub != "start" || l.Due(f.proxy.since.Add(proxyStartWait)) {
+			f.closeSocket(want)
+		}
+	case f.socket.state.Down():
+		f.openSocket(want)
+	case f.proxy.state.Down() && !want.Proxy:
+		f.outdated, f.failure = false, nil
+	case f.proxy.state.Down():
+		f.outdated = false
+		f.run(&f.proxy, want, l.Host.Systemd.Start)
+	case f.outdated:
+		f.outdated = false
+		f.run(&f.proxy, want, l.Host.Systemd.Restart)
+	case f.conn != nil:
+		f.failure = nil // a call that failed had its effect all the same
+	}
+}
+
+func (f *Front) openSocket(want Wanted) {
+	l := f.loop
+	if f.holder = l.Host.Addresses.Claim(l.ID, want.Socket.Listen); f.holder != "" {
+		l.AgainIn(addressRecheck)
+		return
+	}
+	if f.mustMove(want) {
+		*f.binding = Binding{Bound: want.Socket}
+		l.SaveDurably()
+	}
+	f.run(&f.socket, want, func(ctx context.Context, socket string) error {
+		if err := f.install(ctx, want.Socket); err != nil {
+			return err
+		}
+		return l.Host.Systemd.Start(ctx, socket)
+	})
+}
+
+// closeSocket loads a new address first, so that the app is without one as briefly as can be.
+func (f *Front) closeSocket(want Wanted) {
+	h, former := f.loop.Host, f.binding.Bound.Listen
+	if want.Open {
+		f.binding.Stale = true
+		f.loop.SaveDurably()
+	}
+	stale := f.binding.Stale
+	f.run(&f.socket, want, func(ctx context.Context, socket string) error {
+		if want.Open {
+			if err := f.install(ctx, want.Socket); err != nil {
+				return err
+			}
+		}
+		// The proxy requires its socket, so systemd stops it first.
+		if err := h.Systemd.Stop(ctx, socket); err != nil {
+			return err
+		}
+		if stale && filepath.IsAbs(former) {
+			removeSocketFile(former)
+		}
+		return h.Systemd.Stop(ctx, f.proxy.name)
+	})
+}
+
+func (f *Front) install(ctx context.Context, socket units.Socket) error {
+	file, err := socket.Render()
+	if err != nil {
+		return err
+	}
+	return f.loop.Host.Units.Install(ctx, file)
+}
+
+func (f *Front) run(u *unit, want Wanted, job func(context.Context, string) error) {
+	l, began := f.loop, f.loop.Now
+	l.Run(u.name, want.StopTimeout+loop.JobTimeout, job, func(err error) {
+		if f.ObserveAll(); err == nil {
+			f.failure = nil
+			return
+		}
+		cause := fmt.Errorf("Nothing answers on %s: %w. See journalctl -u %s.", want.Socket.Listen, err, u.name) //nolint:staticcheck // A sentence, for status.
+		if f.failure == nil {
+			l.Audit("listen", policy.Failed, "", cause.Error())
+		}
+		f.failure, f.retryAt = &loop.UnitError{Err: fmt.Errorf("%s: %w", l.ID, cause), Unit: u.name, Since: began}, l.Now.Add(retryPause)
+	})
+}
+
+// Remove deletes the files of a front that is down.
+func (f *Front) Remove() {
+	l := f.loop
+	f.CloseControl()
+	l.Host.Addresses.Release(l.ID)
+	if err := errors.Join(l.Host.Units.Remove(f.socket.name, f.proxy.name), l.Host.Disk.RemoveAll(l.Host.ControlDir(l.ID))); err != nil {
+		l.Logf("remove: %v", err)
+	}
+}

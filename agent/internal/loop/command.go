@@ -1,0 +1,119 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scalws/scalws/units"
+)
+
+// A Wait blocks until a command has taken effect and is saved. Cancelling ctx ends the wait, not the command.
+type Wait func(ctx context.Context) error
+
+// Done is the Wait of a command that is over.
+func Done(err error) Wait { return func(context.Context) error { return err } }
+
+// A Goal is what a command waits for.
+type Goal struct {
+	// Reached is asked under the lock, after each reconciliation. An error ends the wait too. If nil, the goal is reached at once.
+	Reached func() (bool, error)
+	// Patience bounds the wait, unless it is zero.
+	Patience time.Duration
+}
+
+// A Change is a configuration made ready for one app or pool. Making it alters no
+// unit, so that a reload can give up if another's fails.
+type Change struct {
+	// Files must be installed before Commit.
+	Files []units.File
+	// Commit puts it in force. The Wait ends once it serves, or fails with the cause.
+	Commit func(by string) Wait
+	// Release must follow, with or without Commit. It lets go of files that nothing uses.
+	Release func()
+	// Problem says why the configuration that was committed last does not serve, if it does not.
+	Problem string
+}
+
+type waiter struct {
+	Goal
+	result chan error
+}
+
+// Command locks, runs start, and returns a Wait for the goal that it gives.
+func (l *Loop) Command(start func() (Goal, error)) Wait {
+	w := &waiter{result: make(chan error, 1)}
+	l.Do(func() {
+		var err error
+		if w.Goal, err = start(); err != nil {
+			w.result <- err
+		} else {
+			l.waiters = append(l.waiters, w)
+		}
+	})
+	return func(ctx context.Context) error {
+		var tooLong <-chan time.Time
+		if w.Patience > 0 {
+			tooLong = time.After(w.Patience)
+		}
+		select {
+		case err := <-w.result:
+			l.Host.Store.Sync(l.owner.Record)
+			return l.WithLog(ctx, err)
+		case <-tooLong:
+			l.Locked(func() { l.waiters = slices.DeleteFunc(l.waiters, func(other *waiter) bool { return other == w }) })
+			return fmt.Errorf("%s: the change is still not complete after %v; see scalwsctl status %s", l.ID, w.Patience, l.ID)
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.Context.Done():
+			// A Loop is also closed when its owner has been removed, which is a success.
+			if len(w.result) > 0 {
+				return <-w.result
+			}
+			return fmt.Errorf("%s: scalwsd stopped before the change was complete; the next one carries it on", l.ID)
+		}
+	}
+}
+
+func (l *Loop) answerWaiters() {
+	l.waiters = slices.DeleteFunc(l.waiters, func(w *waiter) bool {
+		reached, err := true, error(nil)
+		if w.Reached != nil {
+			reached, err = w.Reached()
+		}
+		if reached || err != nil {
+			w.result <- err
+		}
+		return reached || err != nil
+	})
+}
+
+// A UnitError is a failure that the unit's own log may explain.
+type UnitError struct {
+	Err   error
+	Unit  string
+	Since time.Time
+}
+
+func (e *UnitError) Error() string { return e.Err.Error() }
+func (e *UnitError) Unwrap() error { return e.Err }
+
+// WithLog adds the log to a UnitError. It runs journalctl, so call it outside the lock.
+func (l *Loop) WithLog(ctx context.Context, err error) error {
+	failure, ok := errors.AsType[*UnitError](err)
+	if !ok {
+		return err
+	}
+	lines, logErr := l.Host.UnitLog(ctx, l.ID, failure.Unit, failure.Since)
+	switch {
+	case logErr != nil:
+		return fmt.Errorf("%w\nIts log could not be read: %w", err, logErr)
+	case len(lines) == 0:
+		return fmt.Errorf("%w\n%s logged nothing", err, failure.Unit)
+	default:
+		return fmt.Errorf("%w\nThe last lines from %s:\n  %s", err, failure.Unit, strings.Join(lines, "\n  "))
+	}
+}

@@ -1,0 +1,73 @@
+package loop
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/units"
+)
+
+// revisionFiles stands for a revision that has, or is about to have, files.
+type revisionFiles struct {
+	// pins counts the prepared changes that may use it.
+	pins int
+}
+
+// AdoptFiles takes over the revisions among the unit files that an earlier agent left.
+func (l *Loop) AdoptFiles(names []string) {
+	for _, name := range names {
+		if ref, ok := units.ParseName(name); ok && ref.Revision != "" {
+			l.revisions[ref.Revision] = &revisionFiles{}
+		}
+	}
+}
+
+// Pin keeps a revision's files until Unpin, and has them removed once it is unused after that.
+func (l *Loop) Pin(revision string) {
+	if l.revisions[revision] == nil {
+		l.revisions[revision] = &revisionFiles{}
+	}
+	l.revisions[revision].pins++
+}
+
+// Unpin undoes one Pin.
+func (l *Loop) Unpin(revision string) { l.revisions[revision].pins-- }
+
+// WriteEnv writes a file of a revision's environment. Values stay out of unit files and their properties, which anyone can read.
+func (l *Loop) WriteEnv(revision, name string, env map[string]string) error {
+	text, err := units.EnvironmentFile(env)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(l.Host.EnvDir(l.ID, revision), name)
+	if err := l.Host.Disk.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return l.Host.Disk.Write(path, []byte(text), 0o600)
+}
+
+// RemoveRevisions deletes the files of those that are neither pinned nor in use.
+func (l *Loop) RemoveRevisions(inUse func(revision string) bool) {
+	for id, files := range l.revisions {
+		if files.pins > 0 || inUse(id) {
+			continue
+		}
+		h := l.Host
+		_ = h.Disk.Remove(filepath.Join(h.RuntimeRoot, layout.SlotsDir(l.ID, id))) // systemd has emptied it, if it made it
+		err := errors.Join(h.Units.Remove(units.SlotTemplate(l.TenantName, l.Name, id)), h.Disk.RemoveAll(h.EnvDir(l.ID, id)), h.Disk.RemoveAll(h.ServerConfig(l.ID, id)))
+		if err != nil {
+			l.Logf("remove revision %s: %v", id, err)
+		}
+		delete(l.revisions, id)
+	}
+}
+
+// RemoveFiles deletes all revisions, and then the owner's directories and its tenant's, where they are empty.
+func (l *Loop) RemoveFiles() {
+	l.RemoveRevisions(func(string) bool { return false })
+	for _, dir := range l.Host.Dirs(l.ID) {
+		_ = l.Host.Disk.Remove(dir)
+		_ = l.Host.Disk.Remove(filepath.Dir(dir))
+	}
+}

@@ -1,0 +1,163 @@
+package workers
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/slot"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+const (
+	// CrashLoopAfter failures in a row are a crash loop. A slot that stays ready for stableAfter has left it.
+	CrashLoopAfter = 3
+	stableAfter    = 10 * time.Second
+	// MaxBackoff is below the default queue timeout, so a request that waits for a mended app is served.
+	MaxBackoff = 16 * time.Second
+)
+
+// backoff is 0, 0.5 s, 1 s, 2 s and so on.
+func backoff(failures int) time.Duration {
+	if failures <= 1 {
+		return 0
+	}
+	return min(500*time.Millisecond<<min(failures-2, 10), MaxBackoff)
+}
+
+// InCrashLoop reports whether the slot is a worker or a standby that keeps failing.
+func (s *Slot) InCrashLoop() bool { return s.Failures >= CrashLoopAfter && s.Purpose != slot.Leaving }
+
+// RetryAt is when a slot that has Failed is started again.
+func (s *Slot) RetryAt() time.Time { return s.retryAt }
+
+// RetryNow ends every back-off, since somebody may have mended the cause.
+func (set *Set) RetryNow() {
+	for _, s := range set.slots {
+		s.retryAt = time.Time{}
+	}
+}
+
+// Observed takes a unit's state from systemd.
+func (set *Set) Observed(unit string, state units.State) {
+	for _, s := range set.slots {
+		if s.Unit == unit {
+			set.observed(s, state)
+			return
+		}
+	}
+	if !state.Down() && !state.Job {
+		set.Adopt(unit, state)
+	}
+}
+
+func (set *Set) observed(s *Slot, state units.State) {
+	was := s.Process
+	s.Process, s.cgroup = state, cmp.Or(set.loop.Locate(s.Unit, state), s.cgroup)
+	replaced := was.PID != 0 && state.PID != 0 && state.PID != was.PID
+	switch {
+	case s.Phase == slot.Stopping:
+	case s.Phase == slot.Stopped:
+		if !state.Down() {
+			set.apply(s, slot.Condemn)
+		}
+	case s.Phase == slot.FinalDrain, state.Running() && !replaced:
+	case s.Phase == slot.Draining:
+		s.Purpose = slot.Leaving
+		set.apply(s, slot.Condemn)
+	case state.Sub == "auto-restart" || state.Sub == "auto-restart-queued" || state.Active == "failed":
+		set.fail(s, set.exitCause(s))
+	case state.Down() && !state.Job:
+		set.loop.Audit("repair", policy.Applied, "", s.Unit+" was stopped by hand, and is started again. To run fewer workers, use scalwsctl scale or stop.")
+		s.Detail, s.retryAt = "was stopped by hand", time.Time{}
+		set.apply(s, slot.Condemn)
+	case replaced && state.Restarts > was.Restarts:
+		set.fail(s, "exited, and systemd restarted it")
+	case s.Phase != slot.Starting:
+		// It is on its way down, or was restarted by hand. No work may go to it on the old evidence.
+		set.apply(s, slot.Restarted)
+	}
+	set.checkFreezer(s)
+}
+
+// checkFreezer trusts the kernel, since anyone can freeze or thaw a cgroup.
+func (set *Set) checkFreezer(s *Slot) {
+	if s.job != 0 || set.loop.Busy(s.Unit) || s.Phase.Is(slot.Stopped, slot.Stopping) {
+		return
+	}
+	switch frozen := set.loop.Frozen(s.Unit, s.cgroup); {
+	case s.Phase == slot.Frozen && !frozen:
+		set.apply(s, slot.Freeze)
+	case s.Phase != slot.Frozen && frozen:
+		s.job = slot.ThawJob
+	}
+}
+
+// CheckKernel notices what systemd sends no signal for: standbys that run, and children that were killed for lack of memory.
+func (set *Set) CheckKernel() {
+	for _, s := range set.slots {
+		if s.Phase != slot.InRotation {
+			set.checkFreezer(s)
+		}
+	}
+	set.findOOMKills()
+}
+
+// fail stops a slot, to start it again after a back-off. systemd would restart it
+// too, which is what serves while no agent runs, but before version 254 it cannot back off.
+func (set *Set) fail(s *Slot, cause string) {
+	neverReady := s.Phase == slot.Starting
+	if neverReady && s.Process.Restarts == 0 && !s.Process.Running() && s.Process.Active != "" {
+		cause += " before it was ready"
+	}
+	s.Failures++
+	s.Detail, s.retryAt = cause, set.loop.Now.Add(backoff(s.Failures))
+	set.apply(s, slot.Condemn)
+	set.owner.Failed(s, s.Unit+" "+cause, neverReady)
+}
+
+// CheckHealth moves each slot on by what the front says of it, and by its deadlines.
+func (set *Set) CheckHealth() {
+	for _, s := range set.slots {
+		if !s.Phase.Is(slot.Starting, slot.Ready, slot.InRotation, slot.Unready) {
+			continue
+		}
+		health, detail := set.front.Health(s)
+		if s.Phase.Is(slot.Ready, slot.InRotation) && (health == Unready || health == Hung) {
+			set.apply(s, slot.FailProbe)
+			set.checkFreezer(s)
+		}
+		if s.Phase.Is(slot.Starting, slot.Unready) {
+			s.Detail = cmp.Or(detail, s.Detail)
+			set.awaitHealth(s, health)
+		} else if s.Failures > 0 && set.loop.Due(s.Since.Add(stableAfter)) {
+			if s.Failures >= CrashLoopAfter {
+				set.loop.Audit("crash", policy.Outcome, "", fmt.Sprintf("%s has been ready for %v, so its crash loop is over.", s.Unit, stableAfter))
+			}
+			s.Failures = 0
+		}
+	}
+}
+
+func (set *Set) awaitHealth(s *Slot, health Health) {
+	l, timeout := set.loop, set.owner.Settings(s.Revision).StartTimeout
+	switch busy := s.job != 0 || l.Busy(s.Unit); {
+	case health == Hung:
+		l.Audit("hung", policy.Failed, "", fmt.Sprintf("%s no longer answers (%s), and is replaced.", s.Unit, s.Detail))
+		s.Purpose = slot.Leaving
+		set.apply(s, slot.Condemn)
+	case health == Healthy && s.Process.Running() && !busy:
+		set.apply(s, slot.PassProbe)
+		s.Detail = ""
+		s.meter.Read(l.Host.Kernel, s.cgroup)
+		if s.Purpose == slot.Standby {
+			s.Failures = 0 // it will not stay ready long enough to clear them
+			set.budget.bootBytes = set.workingSet(s)
+		}
+	case health == Unknown && s.Phase == slot.Unready:
+		// Nobody probes it, and that is no fault of the worker's.
+	case l.Due(s.Since.Add(timeout)) && !busy:
+		set.fail(s, fmt.Sprintf("was not ready within its start_timeout of %v: %s", timeout, set.front.WhyUnready(s)))
+	}
+}

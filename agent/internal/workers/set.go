@@ -1,0 +1,145 @@
+// Package workers keeps a set of slots running: it starts, freezes, thaws and stops their
+// units as package slot chooses, and deals with those that fail. It knows no HTTP.
+//
+// All of it runs under the lock of the set's loop.
+package workers
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/slot"
+	"github.com/scalws/scalws/units"
+)
+
+// A Group is what is wanted of one revision.
+type Group struct {
+	Revision          *runtimes.Revision
+	Workers, Standbys int
+	// Open lets its ready workers join the rotation.
+	Open bool
+	// Guaranteed workers start whatever the memory budget says, since refusing them would leave an app down.
+	Guaranteed int
+	// Settled says that no deploy is under way, so that worn workers may be replaced and standbys booted.
+	Settled bool
+}
+
+// An Owner is the app that has a Set.
+type Owner struct {
+	// Settings returns those of the release that a revision belongs to.
+	Settings func(revision string) *config.Workers
+	// Failed hears of a worker that has failed, and will be started again if it is still wanted.
+	Failed func(s *Slot, cause string, neverReady bool)
+	// OOMKills is the owner's saved count of processes that were killed for lack of memory.
+	OOMKills *uint64
+}
+
+// A Set is all the slots of one app, of whichever revision.
+type Set struct {
+	loop  *loop.Loop
+	front Front
+	owner Owner
+	// slots are in order of revision, and then of number.
+	slots []*Slot
+
+	budget   budget
+	standbys standbyMemory
+	// waitingStarts holds, by revision, the workers that wait for their turn to boot.
+	waitingStarts map[string]int
+	// tenantKills is the slice's count of OOM kills when the slots were last searched for them.
+	tenantKills uint64
+}
+
+// New returns an empty set. With a nil front, a worker is ready once it runs, and has nothing to drain.
+func New(l *loop.Loop, front Front, owner Owner) *Set {
+	if front == nil {
+		front = noFront{}
+	}
+	return &Set{loop: l, front: front, owner: owner, waitingStarts: map[string]int{}}
+}
+
+// Slots returns them in order. The caller must change none.
+func (set *Set) Slots() []*Slot { return set.slots }
+
+// Count returns how many slots match.
+func (set *Set) Count(match func(*Slot) bool) (n int) {
+	for _, s := range set.slots {
+		if match(s) {
+			n++
+		}
+	}
+	return n
+}
+
+// Has reports whether any slot is of that revision.
+func (set *Set) Has(revision string) bool { return len(set.of(revision)) > 0 }
+
+// Ready counts a revision's workers that have passed their probes, and are not standbys.
+func (set *Set) Ready(revision string) int {
+	return set.Count(func(s *Slot) bool {
+		return s.Revision == revision && s.Phase.Is(slot.Ready, slot.InRotation) && s.Purpose != slot.Standby
+	})
+}
+
+// WaitingStarts counts a revision's workers that wait for their turn to boot.
+func (set *Set) WaitingStarts(revision string) int { return set.waitingStarts[revision] }
+
+func (set *Set) of(revision string) []*Slot {
+	first, _ := slices.BinarySearchFunc(set.slots, revision, func(s *Slot, revision string) int { return cmp.Compare(s.Revision, revision) })
+	end := first
+	for end < len(set.slots) && set.slots[end].Revision == revision {
+		end++
+	}
+	return set.slots[first:end]
+}
+
+func (set *Set) newSlot(revision string, number int, purpose slot.Purpose) *Slot {
+	return &Slot{
+		Unit: units.SlotName(set.loop.TenantName, set.loop.Name, revision, number), Revision: revision, Number: number,
+		Purpose: purpose, Since: set.loop.Now,
+	}
+}
+
+func (set *Set) insert(s *Slot) {
+	i, _ := slices.BinarySearchFunc(set.slots, s, func(x, y *Slot) int {
+		return cmp.Or(cmp.Compare(x.Revision, y.Revision), cmp.Compare(x.Number, y.Number))
+	})
+	set.slots = slices.Insert(set.slots, i, s)
+}
+
+func (set *Set) remove(s *Slot) {
+	set.front.Forget(s)
+	set.slots = slices.DeleteFunc(set.slots, func(other *Slot) bool { return other == s })
+}
+
+// Adopt takes over a unit that an earlier agent left, or that somebody has started. The front says what it was doing.
+func (set *Set) Adopt(unit string, state units.State) {
+	ref, _ := units.ParseName(unit)
+	number, err := strconv.Atoi(ref.Instance)
+	s := set.newSlot(ref.Revision, number, slot.Leaving)
+	if err != nil || number < 1 || s.Unit != unit {
+		return
+	}
+	s.Process, s.Launched, s.left, s.cgroup = state, set.loop.Now, set.loop.Now, set.loop.Locate(unit, state)
+	set.insert(s)
+	s.Phase, s.Purpose = set.front.Recall(s)
+	switch {
+	// A pending job may be the last agent's stop, which would cut new requests short.
+	case !state.Running() || state.Job:
+		s.Phase, s.Purpose = slot.FinalDrain, slot.Leaving
+	// The last agent thawed it as it left, or it has been restarted since. A probe will tell.
+	case s.Phase == slot.Frozen && !set.loop.Frozen(unit, s.cgroup):
+		set.apply(s, slot.Restarted)
+	}
+}
+
+// ObserveAll asks systemd about every slot.
+func (set *Set) ObserveAll() {
+	for _, s := range set.slots {
+		set.loop.Observe(s.Unit)
+	}
+}

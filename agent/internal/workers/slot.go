@@ -1,0 +1,152 @@
+package workers
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/scalws/scalws/agent/internal/capacity"
+	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/slot"
+	"github.com/scalws/scalws/units"
+)
+
+const (
+	// leastGrace is the time from SIGTERM to SIGKILL for a worker whose drain used up stop_timeout.
+	leastGrace = time.Second
+	stopRetry  = time.Second
+)
+
+// A Slot is one numbered instance of a revision's template.
+type Slot struct {
+	Unit, Revision string
+	Number         int
+	// Route is the path prefix that it serves, and empty for the default runtime.
+	Route string
+
+	Phase   slot.Phase
+	Purpose slot.Purpose
+	// Since is when it entered its phase, and Launched when its process was started.
+	Since, Launched time.Time
+	// Detail says why it is not ready.
+	Detail string
+	// Failures counts those in a row.
+	Failures int
+	// Process is systemd's latest word on the unit.
+	Process units.State
+
+	// cgroup is the last that the unit was seen to have, which may outlast its process.
+	cgroup string
+	// job is the one that has yet to begin, at jobAt at the earliest. startError fails it, if it is a start.
+	job        slot.Effects
+	jobAt      time.Time
+	startError error
+	// left is when it began to go. Its drain and its stop share one stop_timeout from then.
+	left time.Time
+	// retryAt ends the back-off after a failure.
+	retryAt time.Time
+
+	// oomKills in its cgroup have been reported.
+	oomKills uint64
+	aging    aging
+	meter    capacity.Meter
+}
+
+// Cgroup is the directory of the slot's cgroup, or "" if none has been seen.
+func (s *Slot) Cgroup() string { return s.cgroup }
+
+// InRotation reports whether the slot may be given work.
+func (s *Slot) InRotation() bool { return s.Phase.Is(slot.InRotation, slot.Unready) }
+
+// Failed reports whether the slot is being stopped, or waits, in order to be started again.
+func (s *Slot) Failed() bool {
+	return s.Purpose != slot.Leaving && s.Phase.Is(slot.FinalDrain, slot.Stopping, slot.Stopped)
+}
+
+// apply makes a transition, and has its effects. An illegal one is a fault of this package, and changes nothing.
+func (set *Set) apply(s *Slot, event slot.Event) (legal bool) {
+	l := set.loop
+	next, effects, err := s.Phase.After(event)
+	if err != nil {
+		l.Logf("internal error: %s: %v", s.Unit, err)
+		return false
+	}
+	s.Phase, s.Since = next, l.Now
+	if effects&slot.ForgetProcess != 0 {
+		set.front.Reset(s)
+		s.aging, s.meter, s.job = aging{minAge: s.aging.minAge}, capacity.Meter{}, 0
+	}
+	if effects&slot.EndBoot != 0 {
+		l.Tenant.Booted(s.Unit)
+		l.Host.Boots.Done(s.Unit, next == slot.Ready)
+	}
+	if effects&slot.BeginLeaving != 0 {
+		s.left = l.Now
+	}
+	if job := effects & slot.Jobs; job != 0 {
+		s.job, s.jobAt = job, time.Time{}
+		l.Cancel(s.Unit)
+	}
+	return true
+}
+
+// start gives a stopped slot a new process. The front probes it from the same moment.
+func (set *Set) start(s *Slot, rev *runtimes.Revision) {
+	s.Process, s.Launched, s.Route, s.oomKills = units.State{}, set.loop.Now, rev.Route, 0
+	env, err := set.front.Expect(s, rev)
+	if err == nil {
+		err = set.loop.WriteEnv(rev.ID, strconv.Itoa(s.Number), env)
+	}
+	s.startError = err
+	set.apply(s, slot.Start)
+}
+
+// runJob begins the slot's next job, once its unit has no other.
+func (set *Set) runJob(s *Slot) {
+	l, job := set.loop, s.job
+	if job == 0 || l.Busy(s.Unit) || !l.Due(s.jobAt) {
+		return
+	}
+	s.job = 0
+	done := func(err error) {
+		if s.job == 0 { // unless another has taken its place
+			set.jobEnded(s, job, err)
+		}
+	}
+	switch job {
+	case slot.StartJob:
+		start := l.Host.Systemd.Start
+		if err := s.startError; err != nil {
+			start = func(context.Context, string) error { return err }
+		}
+		l.Run(s.Unit, loop.JobTimeout, start, done)
+	case slot.FreezeJob:
+		l.Freeze(s.Unit, s.cgroup, done)
+	case slot.ThawJob:
+		l.Thaw(s.Unit, s.cgroup, done)
+	default:
+		timeout := set.owner.Settings(s.Revision).StopTimeout
+		l.Stop(s.Unit, s.cgroup, timeout, max(s.left.Add(timeout).Sub(l.Now), min(leastGrace, timeout)), done)
+	}
+}
+
+func (set *Set) jobEnded(s *Slot, job slot.Effects, err error) {
+	awaited := job == slot.StopJob || job == slot.FreezeJob && s.Phase == slot.Freezing || job == slot.ThawJob && s.Phase == slot.Thawing
+	switch {
+	case job == slot.StartJob && err != nil && s.Phase == slot.Starting:
+		set.fail(s, "did not start: "+err.Error())
+	case !awaited:
+	case err == nil:
+		if set.apply(s, slot.JobDone); s.Phase == slot.Stopped {
+			s.Process = units.State{}
+		}
+	case job == slot.StopJob:
+		set.loop.Logf("%v", err)
+		s.job, s.jobAt = job, set.loop.Now.Add(stopRetry)
+	case job == slot.FreezeJob:
+		set.fail(s, "could not be frozen: "+err.Error())
+	default:
+		set.fail(s, "could not be thawed: "+err.Error())
+	}
+}

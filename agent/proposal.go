@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"syscall"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/custom"
+	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+const warningPrefix = "Warning: "
+
+// A proposal is a whole configuration made ready, with nothing yet changed.
+//
+// A fault in a part that it changes refuses it. A fault in any other part is only
+// a warning, so that no tenant can block the others' reloads.
+type proposal struct {
+	cfg       *config.Config
+	files     []units.File
+	changes   map[string]*loop.Change
+	operators []admin.Operator
+
+	// unchanged holds the members that are configured as before. changesNothing says that all else is too.
+	unchanged      map[string]bool
+	changesNothing bool
+	faults         []error
+	warnings       []string
+}
+
+func (p *proposal) note(unchanged bool, err error) {
+	if err != nil && unchanged {
+		p.warnings = append(p.warnings, warningPrefix+err.Error())
+	} else if err != nil {
+		p.faults = append(p.faults, err)
+	}
+}
+
+// release must follow prepare.
+func (p *proposal) release() {
+	for _, change := range p.changes {
+		change.Release()
+	}
+}
+
+// prepare compares cfg with the configuration that was in force before. hostFaults are by member.
+func (a *agent) prepare(ctx context.Context, cfg, before *config.Config, hostFaults map[string]config.Faults) *proposal {
+	p := &proposal{cfg: cfg, changes: map[string]*loop.Change{}, unchanged: map[string]bool{}}
+	p.changesNothing = cfg.Server == before.Server && len(cfg.Tenants) == len(before.Tenants)
+	for _, t := range cfg.Tenants {
+		was := tenantIn(before, t.Name)
+		sameUser := was != nil && was.User == t.User
+		sameOperators := was != nil && slices.Equal(was.Operators, t.Operators)
+		kinds, allUnchanged := kindsIn(t), sameUser
+		for id := range kinds {
+			p.unchanged[id] = sameUser && sameMember(was, t, id)
+			allUnchanged = allUnchanged && p.unchanged[id]
+		}
+		p.changesNothing = p.changesNothing && allUnchanged && sameOperators && len(kinds) == len(kindsIn(was)) && reflect.DeepEqual(was.Limits, t.Limits)
+
+		p.note(sameOperators, a.addOperators(p, t))
+		slice, sliceErr := tenant.SliceFile(t)
+		account, err := tenant.FindAccount(ctx, t, a.options.User)
+		if err = errors.Join(sliceErr, err, a.awaitRemoval(ctx, t.Name)); err != nil {
+			p.note(allUnchanged, err)
+			continue
+		}
+		a.tenantNamed(t.Name)
+		p.files = append(p.files, slice)
+		for _, id := range sortedKeys(kinds) {
+			err := a.prepareMember(p, t, account, id, kinds[id])
+			if faults := hostFaults[id]; faults != nil {
+				err = faults // they have the file and line
+			}
+			p.note(p.unchanged[id], err)
+		}
+	}
+	return p
+}
+
+func (a *agent) prepareMember(p *proposal, t *config.Tenant, account tenant.Account, id string, k kind) error {
+	m := a.memberNamed(id, k)
+	if kindOf(m) != k {
+		// The units of an app and a pool have the same names.
+		return fmt.Errorf("%s cannot turn from an app into a pool, or back, in one step; remove it, reload, and add it again once it has stopped", id)
+	}
+	change, err := m.Prepare(t, account, p.cfg.Server.Optimizer, false)
+	if change != nil {
+		p.changes[id], p.files = change, append(p.files, change.Files...)
+	}
+	return err
+}
+
+// sameMember reports whether two versions of a tenant configure a member alike.
+func sameMember(was, now *config.Tenant, id string) bool {
+	a, aPolicy := withoutPolicy(was, id)
+	b, bPolicy := withoutPolicy(now, id)
+	return reflect.DeepEqual(a, b) && custom.Same(aPolicy, bPolicy)
+}
+
+// withoutPolicy returns a member's configuration without its policy, and without the length of a window, which is the host's.
+func withoutPolicy(t *config.Tenant, id string) (settings any, p policy.Policy) {
+	strip := func(scaling *policy.Config) { p, scaling.Policy, scaling.Interval = scaling.Policy, nil, 0 }
+	if i := slices.IndexFunc(t.Apps, func(cfg *config.App) bool { return cfg.ID() == id }); i >= 0 {
+		cfg := *t.Apps[i]
+		strip(&cfg.Workers.Scaling)
+		return cfg, p
+	}
+	if i := slices.IndexFunc(t.Pools, func(cfg *config.Pool) bool { return cfg.ID() == id }); i >= 0 {
+		cfg := *t.Pools[i]
+		strip(&cfg.Sessions.Scaling)
+		return cfg, p
+	}
+	return nil, nil
+}
+
+// checkAddresses refuses a new address that another program holds, before the old one is given up.
+func (a *agent) checkAddresses(p *proposal) {
+	before := map[string]string{}
+	for _, app := range a.config().Apps() {
+		before[app.ID()] = app.Listen
+	}
+	for _, app := range p.cfg.Apps() {
+		if app.Listen == before[app.ID()] {
+			continue
+		}
+		if err := a.host.CheckAddress(app.Listen); err != nil && (!errors.Is(err, syscall.EADDRINUSE) || !a.host.Addresses.Held(app.Listen)) {
+			p.note(false, fmt.Errorf("%s: %w; choose another address, or find its holder with ss -lnp", app.ID(), err))
+		}
+	}
+}
+
+func (a *agent) checkLimits(p *proposal) {
+	for _, t := range p.cfg.Tenants {
+		p.note(false, a.tenantNamed(t.Name).CheckLimits(t.Limits))
+	}
+}
