@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -18,6 +20,8 @@ type decoder struct {
 	runtimes      []placedRuntime
 	adminOrigin   string
 	policies      *library
+	// words counts those of the commands and lists that were written as one string.
+	words int
 }
 
 // A scope is what the setters at one place in the files write to.
@@ -59,6 +63,9 @@ func (d *decoder) decode(def *setting, s scope, n *node, parent place, path stri
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.keys)) {
 		entry, entryPath := n.keys[name], join(path, name)
+		if d.faults.tooMany(entry.place) {
+			break
+		}
 		if !validName.MatchString(name) || len(name) > def.entries.longest {
 			d.faults.add(entry.place, "bad %s name %s: use at most %d lower-case letters, digits and dashes, starting with a letter or digit",
 				def.entries.noun, quote(name), def.entries.longest)
@@ -98,15 +105,39 @@ func (d *decoder) decodeValue(def *setting, s scope, n *node, parent place, path
 	default:
 		n = &node{place: parent, kind: yaml.ScalarNode, text: def.fallback}
 	}
+	if !d.admitWords(def, n, path) {
+		return false
+	}
 	err := def.set(s, n)
 	if several, ok := errors.AsType[Faults](err); ok {
-		for _, f := range several {
+		for _, f := range several.inOrder("") {
+			if d.faults.tooMany(place{f.File, f.Line}) {
+				break
+			}
 			d.faults.add(place{f.File, f.Line}, "%s: %s", path, f.Message)
 		}
 	} else if err != nil {
 		d.faults.add(n.place, "%s: %v", path, err)
 	}
 	return err == nil
+}
+
+// admitWords bounds the strings that are split into words, each of which takes as much memory as a value.
+func (d *decoder) admitWords(def *setting, n *node, path string) bool {
+	if def.shape.name != commandLine.name && def.shape.name != networks.name {
+		return true
+	}
+	if len(n.text) > 2*maxArgumentBytes { // quotes and escapes may double a command
+		d.faults.add(n.place, "%s: is longer than 128 KiB; shorten it", path)
+		return false
+	}
+	for range strings.FieldsSeq(strings.ReplaceAll(n.text, ",", " ")) {
+		if d.words++; d.words > maxValues {
+			d.faults.add(n.place, "%s: the configuration's commands and lists have more than %d words in all; shorten them", path, maxValues)
+			return false
+		}
+	}
+	return true
 }
 
 func (d *decoder) decodeSection(def *setting, s scope, n *node, at place, path string) bool {
@@ -173,9 +204,18 @@ func (d *decoder) refuseUnknown(def *setting, known []*setting, v *visit) {
 	if v.path != "" {
 		where = "in " + v.path
 	}
-	for key, child := range v.keys {
+	var unknown []string
+	for key := range v.keys {
 		if !takes(known, key) {
-			d.faults.add(child.place, "unknown key %s %s; %s", quoteKey(key), where, adviseKey(key, def, known))
+			unknown = append(unknown, key)
 		}
+	}
+	slices.SortFunc(unknown, func(a, b string) int { return cmp.Compare(v.keys[a].order, v.keys[b].order) })
+	for _, key := range unknown {
+		at := v.keys[key].place
+		if d.faults.tooMany(at) {
+			return
+		}
+		d.faults.add(at, "unknown key %s %s; %s", quoteKey(key), where, adviseKey(key, def, known))
 	}
 }

@@ -20,12 +20,18 @@ const (
 	// appDepth is the length of tenants.NAME.apps.NAME. An app comes whole from
 	// one file, so merging goes no deeper.
 	appDepth = 4
+	// maxMergedKeys bounds the keys down to appDepth in all files. koanf copies each many times.
+	maxMergedKeys = 100_000
+	// maxSectionKey is longer than any valid key. koanf repeats a section's key in the path of all below it.
+	maxSectionKey = 64
 )
 
 // A merger makes one tree of all the files. It is the koanf.Parser of each.
 type merger struct {
 	expander
 	nodes []*node
+	// entries and mergedKeys are counted over all files.
+	entries, mergedKeys int
 }
 
 func mergeSources(sources []Source, faults *Faults) (*node, error) {
@@ -40,32 +46,42 @@ func mergeSources(sources []Source, faults *Faults) (*node, error) {
 	return m.toNode(k.Raw()), nil
 }
 
-// load merges by halves: koanf copies all that it holds on every Load, so one
-// file after another would take quadratic time.
+// load gathers the files after the first, and adds them in one step: koanf copies all
+// that it holds on every Load, so one file after another would take quadratic time.
 func (m *merger) load(sources []Source) (*koanf.Koanf, error) {
-	if len(sources) == 1 {
-		m.file, m.stopped = sources[0].Path, false
-		k := koanf.New("\x00")
-		return k, k.Load(rawbytes.Provider([]byte(sources[0].Text)), m)
-	}
-	half := len(sources) / 2
-	earlier, err := m.load(sources[:half])
+	k, err := m.loadFile(sources[0])
 	if err != nil {
 		return nil, err
 	}
-	later, err := m.load(sources[half:])
-	if err != nil {
-		return nil, err
+	rest := map[string]any{}
+	for _, source := range sources[1:] {
+		file, err := m.loadFile(source)
+		if err != nil {
+			return nil, err
+		}
+		m.merge(file.Raw(), rest, "")
 	}
-	return earlier, earlier.Load(confmap.Provider(later.Raw(), ""), nil, koanf.WithMergeFunc(func(src, dest map[string]any) error {
+	return k, k.Load(confmap.Provider(rest, ""), nil, koanf.WithMergeFunc(func(src, dest map[string]any) error {
 		m.merge(src, dest, "")
 		return nil
 	}))
 }
 
+func (m *merger) loadFile(source Source) (*koanf.Koanf, error) {
+	m.file, m.stopped = source.Path, false
+	k := koanf.New("\x00")
+	return k, k.Load(rawbytes.Provider([]byte(source.Text)), m)
+}
+
 // Unmarshal records faults and returns none, so that the other files are still read.
 func (m *merger) Unmarshal(text []byte) (map[string]any, error) {
-	if document := readYAML(m.file, string(text), m.faults); document != nil {
+	empty := &node{place: place{m.file, 1}, kind: yaml.MappingNode}
+	if m.exhausted() || m.entries > maxTotalEntries || m.mergedKeys > maxMergedKeys || m.faults.tooMany(empty.place) {
+		return m.toMap(empty, 1), nil
+	}
+	if document := readYAML(m.file, string(text), &m.entries, m.faults); document != nil {
+		m.anchors = map[*yaml.Node]expansion{}
+		defer clear(m.anchors)
 		switch root := m.expand(document, document.Line, 0); {
 		case m.stopped:
 		case root.kind != yaml.MappingNode:
@@ -76,10 +92,28 @@ func (m *merger) Unmarshal(text []byte) (map[string]any, error) {
 					delete(root.keys, key)
 				}
 			}
-			return m.toMap(root, 1), nil
+			if m.mergedKeys += countMergedKeys(root, 1); m.mergedKeys <= maxMergedKeys {
+				return m.toMap(root, 1), nil
+			}
+			m.faults.add(root.place, "the configuration has more than %d tenants, apps, pools and keys outside them; remove some", maxMergedKeys)
 		}
 	}
-	return m.toMap(&node{place: place{m.file, 1}, kind: yaml.MappingNode}, 1), nil
+	return m.toMap(empty, 1), nil
+}
+
+// mergesInto reports whether other files may add to the value of a key at depth.
+func mergesInto(key string, value *node, depth int) bool {
+	return value.kind == yaml.MappingNode && depth < appDepth && len(key) <= maxSectionKey
+}
+
+func countMergedKeys(n *node, depth int) int {
+	count := len(n.keys)
+	for key, value := range n.keys {
+		if mergesInto(key, value, depth) {
+			count += countMergedKeys(value, depth+1)
+		}
+	}
+	return count
 }
 
 // Marshal completes koanf.Parser.
@@ -88,7 +122,7 @@ func (*merger) Marshal(map[string]any) ([]byte, error) { return nil, errors.ErrU
 func (m *merger) toMap(n *node, depth int) map[string]any {
 	section := map[string]any{sectionKey: m.handle(n)}
 	for key, value := range n.keys {
-		if value.kind == yaml.MappingNode && depth < appDepth {
+		if mergesInto(key, value, depth) {
 			section[key] = m.toMap(value, depth+1)
 		} else {
 			section[key] = m.handle(value)
@@ -139,6 +173,7 @@ func (m *merger) merge(src, dest map[string]any, path string) {
 
 func (m *merger) compare(first, second *node, path string) {
 	switch {
+	case m.faults.tooMany(second.place):
 	case first.kind == yaml.MappingNode && second.kind == yaml.MappingNode:
 		m.faults.add(second.place, "%s is defined twice, here and at %s; remove or rename one", path, first.place)
 	case !first.equal(second):

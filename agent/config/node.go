@@ -14,6 +14,21 @@ const (
 	maxDepth         = 32
 )
 
+// maxFaults is where reading ends, since a large file can hold a mistake in every few bytes.
+const maxFaults = 1000
+
+// tooMany reports whether there are maxFaults. The first time, it adds one that says so.
+func (fs *Faults) tooMany(at place) bool {
+	const message = "the rest is not checked, after so many faults; mend those and check again"
+	if len(*fs) < maxFaults {
+		return false
+	}
+	if !slices.ContainsFunc((*fs)[maxFaults:], func(f Fault) bool { return f.Message == message }) {
+		fs.add(at, message)
+	}
+	return true
+}
+
 // A node is a YAML value with its anchors expanded and its text as typed.
 type node struct {
 	place
@@ -50,15 +65,46 @@ type expander struct {
 	values, bytes int
 	// stopped is set once the current file is past a limit.
 	stopped bool
+	// anchors holds the current file's, so that each is built once however often it is used.
+	anchors map[*yaml.Node]expansion
+	// deepest is the greatest depth within the anchor that is being built.
+	deepest int
 }
+
+// An expansion is an anchor's node, and what each use of it counts against the limits.
+type expansion struct {
+	node                  *node
+	values, bytes, height int
+}
+
+// exhausted reports whether a limit on all files together has been passed.
+func (e *expander) exhausted() bool { return e.values > maxValues || e.bytes > maxExpandedBytes }
 
 // expand places the result at line, which for a setting is that of its key.
 func (e *expander) expand(y *yaml.Node, line, depth int) *node {
 	if y.Kind == yaml.AliasNode {
 		y = y.Alias
 	}
+	if y.Anchor == "" {
+		return e.build(y, line, depth)
+	}
+	if known, ok := e.anchors[y]; ok {
+		n := *known.node
+		n.line, n.order, n.flow = line, e.values, false
+		e.admit(n.place, known.values, known.bytes, depth+known.height)
+		return &n
+	}
+	values, bytes, deepest := e.values, e.bytes, e.deepest
+	e.deepest = depth
+	n := e.build(y, line, depth)
+	e.anchors[y] = expansion{n, e.values - values, e.bytes - bytes, e.deepest - depth}
+	e.deepest = max(e.deepest, deepest)
+	return n
+}
+
+func (e *expander) build(y *yaml.Node, line, depth int) *node {
 	n := &node{place: place{e.file, line}, kind: y.Kind, text: y.Value, tag: y.ShortTag(), order: e.values, null: y.ShortTag() == "!!null"}
-	if !e.admit(n, depth) {
+	if !e.admit(n.place, 1, len(n.text), depth) {
 		return n
 	}
 	// YAML would silently take the start of a password for a tag or an anchor.
@@ -68,6 +114,9 @@ func (e *expander) expand(y *yaml.Node, line, depth int) *node {
 	switch y.Kind {
 	case yaml.SequenceNode:
 		for _, item := range y.Content {
+			if e.stopped {
+				break
+			}
 			n.items = append(n.items, e.expand(item, item.Line, depth+1))
 		}
 	case yaml.MappingNode:
@@ -76,17 +125,17 @@ func (e *expander) expand(y *yaml.Node, line, depth int) *node {
 	return n
 }
 
-func (e *expander) admit(n *node, depth int) bool {
+func (e *expander) admit(at place, values, bytes, depth int) bool {
 	if e.stopped {
 		return false
 	}
-	e.values++
-	e.bytes += len(n.text)
+	e.values, e.bytes, e.deepest = e.values+values, e.bytes+bytes, max(e.deepest, depth)
 	switch {
+	case e.faults.tooMany(at):
 	case depth > maxDepth:
-		e.faults.add(n.place, "nested more than %d deep; does an anchor refer to itself?", maxDepth)
-	case e.values > maxValues || e.bytes > maxExpandedBytes:
-		e.faults.add(n.place, "the configuration expands to more than %d values or %d MiB; nest fewer anchors",
+		e.faults.add(at, "nested more than %d deep; remove some levels, and let no anchor refer to itself", maxDepth)
+	case e.exhausted():
+		e.faults.add(at, "the configuration expands to more than %d values or %d MiB; shorten it, or nest fewer anchors",
 			maxValues, maxExpandedBytes>>20)
 	default:
 		return true
@@ -96,7 +145,7 @@ func (e *expander) admit(n *node, depth int) bool {
 }
 
 func (e *expander) expandKeys(n *node, y *yaml.Node, depth int) {
-	n.keys = make(map[string]*node, len(y.Content)/2)
+	n.keys = map[string]*node{}
 	var merged []*node
 	for pair := range slices.Chunk(y.Content, 2) {
 		key, value := e.expand(pair[0], pair[0].Line, depth+1), e.expand(pair[1], pair[0].Line, depth+1)
@@ -123,7 +172,7 @@ func (e *expander) expandKeys(n *node, y *yaml.Node, depth int) {
 
 // inherit applies a merge key: what n already has wins.
 func (e *expander) inherit(n, base *node) {
-	if base.kind != yaml.MappingNode {
+	if base.kind != yaml.MappingNode && !e.faults.tooMany(base.place) {
 		e.faults.add(base.place, "<< takes the anchor of a section, as in <<: *defaults")
 	}
 	for key, value := range base.keys {

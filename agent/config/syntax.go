@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -16,11 +17,17 @@ import (
 const byteOrderMark = "\ufeff"
 
 // readYAML returns a file's one document, or nil if it is empty or broken.
-func readYAML(file, text string, faults *Faults) *yaml.Node {
+// It adds the file's keys and list items to entries.
+func readYAML(file, text string, entries *int, faults *Faults) *yaml.Node {
 	text = strings.TrimPrefix(text, byteOrderMark)
-	lines := strings.Split(text, "\n")
-	if i := slices.IndexFunc(lines, notText); i >= 0 {
-		faults.add(place{file, i + 1}, "this line is not plain text; remove control characters and save the file as UTF-8")
+	number := 0
+	for line := range strings.SplitSeq(text, "\n") {
+		if number++; notText(line) {
+			faults.add(place{file, number}, "this line is not plain text; remove control characters and save the file as UTF-8")
+			return nil
+		}
+	}
+	if !checkEntries(file, text, entries, faults) {
 		return nil
 	}
 	var root *yaml.Node
@@ -30,7 +37,7 @@ func readYAML(file, text string, faults *Faults) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			line, message := explainSyntax(err, lines)
+			line, message := explainSyntax(err, strings.Split(text, "\n"))
 			faults.add(place{file, line}, "not valid YAML: %s", message)
 			return nil
 		case document.Content[0].ShortTag() == "!!null":
@@ -65,6 +72,9 @@ func explainSyntax(err error, lines []string) (line int, message string) {
 		// The name is not shown, since it may be a password that starts with a star.
 		i := slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, "*"+anchor[1]) })
 		return i + 1, "no anchor of this name comes earlier in the file; a value that starts with * needs quotes"
+	}
+	if strings.HasPrefix(message, "exceeded max depth") {
+		return line, fmt.Sprintf("nested more than %d deep; remove the extra brackets or dashes", maxDepth)
 	}
 	// The library may name the start of the section and not the line at fault.
 	if i := slices.IndexFunc(lines[line-1:], bareIPv6.MatchString); i >= 0 {
