@@ -63,6 +63,17 @@ func kindsIn(t *config.Tenant) map[string]kind {
 	return kinds
 }
 
+// recorded returns the members that have saved intent, by id.
+func (a *agent) recorded() map[string]kind {
+	kinds := map[string]kind{}
+	for _, k := range []kind{appKind, poolKind} {
+		for _, id := range a.host.Store.IDs(string(k)) {
+			kinds[id] = k
+		}
+	}
+	return kinds
+}
+
 // memberNamed makes one of that kind if there is none. Its caller has the turn to change.
 func (a *agent) memberNamed(id string, k kind) member {
 	if m := a.member(id); m != nil {

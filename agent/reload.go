@@ -101,6 +101,12 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) (waits []loo
 	}
 	a.setOperators(p.operators)
 
+	// One that was down when it left the configuration has nothing but its record, which must go too.
+	for id, k := range a.recorded() {
+		if _, configured := p.unchanged[id]; !configured {
+			a.memberNamed(id, k)
+		}
+	}
 	members := membersOf[member](a)
 	for _, id := range sortedKeys(members) {
 		if wait := a.commitMember(p, id, members[id], by); wait != nil {

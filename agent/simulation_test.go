@@ -8,9 +8,11 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,16 +41,18 @@ func TestSimulation(t *testing.T) {
 	log.SetOutput(internalErrors{t})
 	defer log.SetOutput(os.Stderr)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
-	const shards, mostFailures = 3, 5 // 3 shards share the 4 kinds of story evenly
+	// There is a shard for each core. The first violation ends them all.
+	shards := uint64(runtime.GOMAXPROCS(0))
+	var failed atomic.Bool
 	t.Run("shards", func(t *testing.T) {
 		for shard := range min(shards, *seeds) {
 			t.Run(fmt.Sprint(shard), func(t *testing.T) {
 				t.Parallel()
-				for seed, failures := *firstSeed+shard, 0; seed < *firstSeed+*seeds && failures < mostFailures; seed += shards {
+				for seed := *firstSeed + shard; seed < *firstSeed+*seeds && !failed.Load(); seed += shards {
 					var w *fakehost.World
 					synctest.Test(t, func(*testing.T) { w = runStory(seed) })
 					if violations := w.Violations(); len(violations) > 0 {
-						if failures++; *seeds == 1 {
+						if failed.Store(true); *seeds == 1 {
 							t.Log(w.Trace())
 						}
 						t.Errorf("seed %d: %s", seed, violations[0])
@@ -231,7 +235,8 @@ func (s *story) endAgent(kill bool) {
 }
 
 func runStory(seed uint64) *fakehost.World {
-	s := &story{World: fakehost.New(seed), random: rand.New(rand.NewPCG(seed, 0)), severity: severity(min(seed%4, 2)), parsed: map[setup]*config.Config{}}
+	s := &story{World: fakehost.New(seed), random: rand.New(rand.NewPCG(seed, 0)), parsed: map[setup]*config.Config{}}
+	s.severity = pick(s, calm, withAgentRestarts, withFaults, withFaults)
 	s.edit(func(c *setup) {
 		*c = setup{app: true, pool: s.chance(2), behaviour: fakehost.Sound, port: 8000, max: 1, maxActive: 2, bystanderMax: 1}
 		s.vary(c)

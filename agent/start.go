@@ -126,11 +126,7 @@ func (a *agent) adopt(ctx context.Context, live []string) error {
 	for _, t := range a.cfg.Tenants {
 		maps.Copy(kinds, kindsIn(t))
 	}
-	for _, k := range []kind{appKind, poolKind} {
-		for _, id := range a.host.Store.IDs(string(k)) {
-			kinds[id] = k
-		}
-	}
+	maps.Copy(kinds, a.recorded())
 	for _, id := range sortedKeys(kinds) {
 		states := map[string]units.State{}
 		for _, unit := range running[id] {

@@ -45,6 +45,9 @@ func (set *Set) recycle(groups []Group) {
 		if limits.MaxRequests == 0 && limits.MaxMemoryBytes == 0 {
 			continue
 		}
+		if g.Workers > 0 {
+			set.loop.Due(set.loop.Now.Truncate(limitCheck).Add(limitCheck))
+		}
 		for _, s := range set.of(g.Revision.ID) {
 			if s.Phase != slot.InRotation || s.Purpose != slot.Serving {
 				continue
@@ -91,7 +94,7 @@ func nextMinAge(last, age time.Duration) time.Duration {
 func (set *Set) measure(s *Slot, limits *config.Workers) {
 	l, a := set.loop, &s.aging
 	tick := l.Now.Truncate(limitCheck)
-	if l.Due(tick.Add(limitCheck)); a.checkedAt.Equal(tick) {
+	if a.checkedAt.Equal(tick) {
 		return
 	}
 	if a.checkedAt = tick; limits.MaxRequests > 0 {
