@@ -18,15 +18,11 @@ var mutants = []struct{ fault, file, fix, without string }{
 		"a thaw through systemd, whose reply a daemon-reload loses", "internal/loop/freezer.go",
 		"return l.Host.Kernel.Thaw(ctx, cgroup) }", "return l.Host.Systemd.(interface{ Thaw(context.Context, string) error }).Thaw(ctx, unit) }",
 	},
-	{
-		"a session is taken for thawed without asking the kernel", "internal/pool/session.go",
-		"p.noteJob(s, err)\n\t\tp.readFreezer(s)\n\t}\n}\n\n// readFreezer leaves a session that is being frozen or thawed to the end of that job.\nfunc (p *Pool) readFreezer(s *session) {\n\tif !p.loop.Busy(s.unit) {",
-		"p.noteJob(s, err)\n\t\ts.frozen = p.loop.Frozen(s.unit, s.cgroup)\n\t}\n}\n\nfunc (p *Pool) readFreezer(s *session) {\n\tif s.process.PID != 0 && s.launched.Equal(p.loop.Now) {",
-	},
+	{"a session is handed out without asking the kernel", "internal/pool/claims.go", "if p.readFreezer(s); s.frozen {", "if s.frozen {"},
 	{"a stop during a wake", "internal/app/app.go", "a.halted() && (a.closed && a.front.LastSeenDown() || a.front.Down())", "a.halted()"},
 	{
 		"a wake behind a worker that is slow to exit", "internal/slot/choose.go",
-		"return action, !want.NoStarts", "return action, !want.NoStarts && action.Number <= max(want.Max, c.workers+1) || len(slots) > c.workers && slots[0].Purpose == BeingReplaced",
+		"return action, !want.NoStarts", "return action, !want.NoStarts && (action.Number <= want.Max || nearest(slots, BeingReplaced) >= 0)",
 	},
 	{"a change of listen is undone", "internal/front/front.go", "f.binding.Stale = true", "_ = f.binding"},
 	{"a failed deploy shrinks the serving app", "internal/app/change.go", "r.Settings.App == a.fallback || r.Revisions.madeFrom(c.cfg, c.account.Name)", "true"},
@@ -54,7 +50,7 @@ func TestMutants(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			output, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "Simulation", ".", "-seeds", "3000").CombinedOutput()
+			output, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "Simulation", ".", "-seeds", "10000").CombinedOutput()
 			found := regexp.MustCompile(`seed \d+: .*`).Find(output)
 			if found == nil {
 				t.Fatalf("the simulation found nothing:\n%s", output)

@@ -232,7 +232,7 @@ func (s *story) deployBrokenRelease() {
 	}
 	settings := func() string {
 		app := s.app(victimApp)
-		return fmt.Sprint(app.Revision, app.Listen, app.Min, app.Max, app.Policy)
+		return fmt.Sprintf("%s on %s, %d to %d under %s", app.Revision, app.Listen, app.Min, app.Max, app.Policy)
 	}
 	good, before := s.onDisk(), settings()
 	entries := s.agent.host.Audit.Entries("", 0)

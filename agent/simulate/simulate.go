@@ -125,7 +125,7 @@ func assume(app *config.App, opts *Options) []string {
 	}
 	if d, ok := scaling.Policy.(policy.Demand); ok && d.ByCPU && opts.Concurrency == 0 {
 		opts.Concurrency = maxServing
-		note("scaling.size_by is cpu; assumed an event loop, which takes any number of requests and computes for one at a time.")
+		note("scaling.size_by is cpu; assumed an event loop, which takes any number of requests and computes for one at a time, for --request-cpu.")
 	}
 	if opts.Concurrency == 0 {
 		opts.Concurrency = scaling.TargetConcurrency

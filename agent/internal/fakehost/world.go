@@ -275,13 +275,12 @@ func sleep(ctx context.Context, d time.Duration) bool {
 func (w *World) Reboot() {
 	w.locked(func() {
 		w.logf("reboot")
-		for _, u := range w.units {
-			u.pid, u.active, u.life = 0, "inactive", u.life+1
-			w.ended(u)
-		}
 		for _, app := range w.apps {
 			app.proxyEnded("the host rebooted")
 			app.refuseBacklog()
+		}
+		for _, u := range w.units {
+			w.ended(u)
 		}
 		w.units, w.apps, w.files, w.loaded = map[string]*unit{}, map[string]*app{}, map[string]string{}, map[string]string{}
 		w.removeAll(RuntimeRoot)

@@ -112,6 +112,7 @@ func (set *Set) insert(s *Slot) {
 }
 
 func (set *Set) remove(s *Slot) {
+	set.loop.Tenant.Booted(s.Unit)
 	set.front.Forget(s)
 	set.slots = slices.DeleteFunc(set.slots, func(other *Slot) bool { return other == s })
 }
