@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -154,7 +155,7 @@ func (c crowd) work(t *testing.T, listener net.Listener, settled chan<- int) {
 			probe := false
 			for lines := bufio.NewReaderSize(conn, 1024); ; {
 				line, err := lines.ReadSlice('\n')
-				if err != nil && err != bufio.ErrBufferFull {
+				if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 					return
 				}
 				if probe = probe || string(line) == "User-Agent: scalws-probe\r\n"; string(line) == "\r\n" {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -49,7 +50,7 @@ func checkReplacedAfterHangingMidBody(t *testing.T, b *testbed.Bed, runtime, tar
 	response, err := b.Client().Get("http://" + shopAddress + target)
 	b.Must(err)
 	defer response.Body.Close()
-	if body, err := io.ReadAll(response.Body); string(body) != "ok" || err != io.ErrUnexpectedEOF {
+	if body, err := io.ReadAll(response.Body); string(body) != "ok" || !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("the client read %q (%v), want the first half and a cut connection", body, err)
 	}
 	b.WaitEntry(shop, "hung", "failed")
