@@ -8,7 +8,7 @@ SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 PARALLEL ?= 6
 
-.PHONY: build packages lint-packages demo npm-apps test test-vm soak bench fuzz lint clean
+.PHONY: build packages lint-packages demo npm-apps test test-vm simulation mutants cover soak bench fuzz lint clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -41,11 +41,27 @@ $(NEXT_STAMP): $(NPM_STAMP) $(wildcard test/npm/next/*.js test/npm/next/app/*)
 # The longest packages go first, so that the others run beside them.
 test: npm-apps
 	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./cmd/scalwsctl ./units ./...
+	$(MAKE) simulation SEEDS=2000
 
+# The race detector is several times slower, so under it the simulation runs only its default of 100 seeds.
+SEEDS ?= 100000
+simulation:
+	go test -count=1 -timeout=0 -run Simulation ./agent -seeds $(SEEDS)
+
+mutants:
+	go test -tags mutants -count=1 -timeout=0 -v -run Mutants ./agent
+
+RECONCILER := $(addprefix ./agent/internal/,app front install loop pool slot workers)
+cover:
+	@mkdir -p bin
+	go test -coverprofile bin/cover.out -coverpkg $(shell echo ./agent $(RECONCILER) | tr ' ' ,) ./agent $(RECONCILER)
+	go tool cover -func bin/cover.out | awk 'END { print; exit ($$NF + 0 < 80) }'
+
+# VM_SUITES names the guests: make test-vm VM_SUITES=trixie TESTFLAGS=-test.run=Standby
 test-vm: build
 	test/vm/run $(TESTFLAGS)
 
-# SOAK_SEED and SOAK_TIME choose the faults and the length.
+# SOAK_SEED chooses the faults. Without SOAK_TIME, it lasts for 8 minutes and a million requests at least.
 soak:
 	go test -tags soak -count=1 -timeout=0 -v ./test/soak
 
@@ -64,7 +80,7 @@ fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l $$(grep -rl '^package ' --include='*.go' $(NOT_OURS) .)) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	go vet -tags vm,soak,bench ./...
+	go vet -tags vm,soak,bench,mutants ./...
 	GOOS=darwin go build -o /dev/null ./cmd/scalwsctl
 	GOOS=windows go build -o /dev/null ./cmd/scalwsctl
 	$(GOLANGCI_LINT) run

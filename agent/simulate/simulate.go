@@ -13,6 +13,9 @@ import (
 	"github.com/scalws/scalws/policy"
 )
 
+// AnyConcurrency is that of an event loop, which takes every request that comes.
+const AnyConcurrency = maxServing
+
 // Options are what the configuration does not say. None may be negative.
 type Options struct {
 	// ServiceTime is how long a request occupies a worker. Zero takes it from an export.
@@ -124,7 +127,7 @@ func assume(app *config.App, opts *Options) []string {
 		opts.Concurrency = app.Workers.MaxConcurrency
 	}
 	if d, ok := scaling.Policy.(policy.Demand); ok && d.ByCPU && opts.Concurrency == 0 {
-		opts.Concurrency = maxServing
+		opts.Concurrency = AnyConcurrency
 		note("scaling.size_by is cpu; assumed an event loop, which takes any number of requests and computes for one at a time, for --request-cpu.")
 	}
 	if opts.Concurrency == 0 {

@@ -17,7 +17,7 @@ func run(t *testing.T, body string) (policy.Wish, error) {
 		t.Fatal(fault)
 	}
 	in := policy.Input{Load: 0.5, Min: 1, Max: 9, Snapshot: policy.Snapshot{
-		Time: time.Date(2026, 1, 1, 14, 0, 0, 0, time.UTC), App: "acme/shop", Rejected: 3, P95Ms: 7.5, MemoryPressure: new(0.25),
+		Time: time.Date(2026, 1, 1, 14, 0, 0, 0, time.UTC), App: "acme/shop", Rejected: 3, P95Ms: 7.5, MemoryPressure: new(0.25), CPUUsed: new(1.5),
 	}}
 	return Guard("p", script.Policy("p", map[string]any{"by": 2, "hours": []any{14}})).Evaluate(in)
 }
@@ -30,7 +30,8 @@ func TestScriptsWish(t *testing.T) {
 		`return scale_out(math.ceil(0.2)) if s.time.hour in params["hours"] else None`: {By: 1},
 		`return scale_out(1 << 200, "two\x1b\rlines")`:                                 {By: math.MaxInt32, Reason: "two  lines"},
 		`return hold("s.load is %g" % s.load)`:                                         {Reason: "s.load is 0.5"},
-		`return hold()`:                                                                {},
+		`return hold(str([s.cpu_used, s.cpu_available]))`:                              {Reason: "[1.5, None]"},
+		`return hold()`: {},
 	} {
 		if got, err := run(t, body); err != nil || got != want {
 			t.Errorf("%s\ngave %+v, %v; want %+v", body, got, err, want)

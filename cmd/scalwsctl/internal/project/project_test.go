@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/policy"
 )
 
 type files map[string]string
@@ -88,6 +89,20 @@ func TestRefusals(t *testing.T) {
 	for want, tree := range map[string]files{"type: exec": {"README": ""}, "package.json: ": {"package.json": "{"}, "no such file": nil} {
 		if _, err := entryFor(t, "shop", tree, Choices{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOnlyEventLoopsAreSizedByCPU(t *testing.T) {
+	for source, want := range map[[2]string]bool{
+		{"server.js", "app.listen(process.env.PORT)"}: true, {"main.py", "app = FastAPI()"}: true, {"app.py", "app = Flask()"}: false,
+	} {
+		cfg, err := entryFor(t, "shop", files{source[0]: source[1]}, Choices{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := cfg.Apps()[0].Workers.Scaling.Policy; got != (policy.Demand{Target: 0.9, ByCPU: want}) {
+			t.Errorf("%s gets the policy %+v", source[1], got)
 		}
 	}
 }

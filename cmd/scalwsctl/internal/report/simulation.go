@@ -56,7 +56,11 @@ func (s Simulation) model() string {
 	if s.Options.ServiceTime > 0 {
 		service = s.Options.ServiceTime.String()
 	}
-	text := fmt.Sprintf("Service time %s, boot time %v, concurrency %d, late after %v.", service, s.Options.BootTime, s.Concurrency, s.Options.SLO)
+	concurrency := fmt.Sprint(s.Concurrency)
+	if s.Concurrency >= simulate.AnyConcurrency {
+		concurrency = "unlimited"
+	}
+	text := fmt.Sprintf("Service time %s, boot time %v, concurrency %s, late after %v.", service, s.Options.BootTime, concurrency, s.Options.SLO)
 	if o := s.Options; o.Cores > 0 {
 		text += fmt.Sprintf(" On %g cores, a boot computes for %v.", o.Cores, o.BootCPU)
 	}
