@@ -40,6 +40,10 @@ contents:
   - {src: "bin/*", dst: /usr/bin/}
   - {src: packaging/stop-apps, dst: /usr/libexec/scalws/stop-apps}
   - {src: packaging/scalwsd.service, dst: /usr/lib/systemd/system/scalwsd.service}
+  - {src: packaging/scalwsd-thaw.service, dst: /usr/lib/systemd/system/scalwsd-thaw.service}
+  - {dst: /usr/lib/systemd/system/scalws-.service.d, type: dir}
+  - {src: packaging/shutdown.conf, dst: /usr/lib/systemd/system/scalws-.service.d/shutdown.conf}
+  - {src: packaging/needrestart.conf, dst: /etc/needrestart/conf.d/scalws.conf, type: config|noreplace}
   - {src: packaging/sysusers.conf, dst: /usr/lib/sysusers.d/scalws.conf}
   - {src: packaging/tmpfiles.conf, dst: /usr/lib/tmpfiles.d/scalws.conf}
   - {src: packaging/scalws.yaml, dst: /etc/scalws/scalws.yaml, type: config|noreplace}
