@@ -3,40 +3,16 @@
 package soak
 
 import (
-	"fmt"
-	"math/rand/v2"
+	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
-
-const (
-	app     = "acme/shop"
-	address = "127.0.0.1:8080"
-	proxy   = "scalws_proxy-acme-shop.service"
-)
-
-type soak struct {
-	*testbed.Bed
-	t       *testing.T
-	random  *rand.Rand
-	agent   *testbed.Agent
-	release int
-	deaths  []death
-	counts  map[string]int
-}
-
-// A death is the span in which a process stopped answering.
-type death struct {
-	from, until time.Time
-	pid         int
-	proxy, hung bool
-}
 
 type fault struct {
 	name    string
@@ -44,85 +20,152 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"scale", func(s *soak) { s.Ctl("scale", app, s.someTarget()) }},
-	{"restart", func(s *soak) { s.Ctl("restart", app) }},
-	{"reload", func(s *soak) { s.release++; s.WriteConfig(s.config()); s.Ctl("reload") }},
+	{"burst", (*soak).burst},
+	{"scale", func(s *soak) { s.Ctl("scale", shop, s.someTarget()) }},
+	{"restart", func(s *soak) { s.Ctl("restart", shop) }},
+	{"restart another", func(s *soak) { s.Ctl("restart", []string{wiki, cold, sessions}[s.random.IntN(3)]) }},
+	{"reload", func(s *soak) { s.release++; s.reload() }},
+	{"concurrent commands", (*soak).commandAtOnce},
+	{"app comes and goes", (*soak).hostGuest},
 	{"bad config", func(s *soak) { s.reloadInVain("tenants: [") }},
 	{"bad revision", func(s *soak) { s.reloadInVain(s.configWith("CRASH_AFTER_MS: 0")) }},
-	{"kill worker", func(s *soak) { s.endWorker(false, s.signal(syscall.SIGKILL)) }},
-	{"hang worker", func(s *soak) { s.endWorker(true, s.signal(syscall.SIGSTOP)) }},
-	{"stop slot", func(s *soak) { s.endWorker(false, func(slot admin.Slot) { s.Systemctl("stop", slot.Unit) }) }},
+	{"kill worker", func(s *soak) { s.endSlot(admin.SlotReady, false, s.signal(syscall.SIGKILL)) }},
+	{"kill standby", (*soak).killStandby},
+	{"kill session", (*soak).killSuspendedSession},
+	{"hang worker", (*soak).hangWorker},
+	{"stop slot", func(s *soak) { s.endSlot(admin.SlotReady, false, s.stopUnit) }},
 	{"daemon-reload", func(s *soak) { s.Systemctl("daemon-reload") }},
 	{"daemon-reexec", func(s *soak) { s.disturbManager("daemon-reexec") }},
 	{"restart bus", func(s *soak) { s.disturbManager("restart", "dbus.service") }},
 }
 
 var faultsOfScalws = []fault{
-	{"restart proxy", func(s *soak) { s.Systemctl("restart", proxy) }},
+	{"restart proxy", func(s *soak) { s.Systemctl("restart", proxyUnit(shop)) }},
 	{"kill proxy", (*soak).killProxy},
-	{"kill agent in a deploy", func(s *soak) { s.killAgentDuring("restart", app) }},
-	{"kill agent in a drain", func(s *soak) { s.Ctl("scale", app, "4"); s.killAgentDuring("scale", app, "2") }},
-	{"restart proxy without agent", func(s *soak) { s.agent.Kill(); s.Systemctl("restart", proxy); s.agent = s.StartAgent() }},
-}
-
-func (s *soak) config() string { return s.configWith("KEEP_ALIVE_MS: 250") }
-
-func (s *soak) configWith(env string) string {
-	return fmt.Sprintf(`
-server:
-  optimizer: {interval: 1s}
-tenants:
-  acme:
-    apps:
-      shop:
-        listen: %s
-        response_timeout: 2s
-        runtime: {type: node, directory: "{{app}}", command: [node, server.js], env: {RELEASE: %d, %s}}
-        workers: {min: 2, max: 4, stop_timeout: 5s, on_reload: keep, max_requests: 3000}
-`, address, s.release, env)
+	{"restart agent", func(s *soak) { s.withoutAgent(s.agent.Stop) }},
+	{"kill agent in a deploy", func(s *soak) { s.killAgentDuring("restart", shop) }},
+	{"kill agent in a drain", func(s *soak) { s.Ctl("scale", shop, "4"); s.killAgentDuring("scale", shop, "2") }},
+	{"restart proxy without agent", func(s *soak) {
+		s.withoutAgent(func() { s.agent.Kill(); s.Systemctl("restart", proxyUnit(shop)) })
+	}},
 }
 
 func (s *soak) someTarget() string { return strconv.Itoa(2 + s.random.IntN(3)) }
+
+func (s *soak) reload() {
+	s.WriteConfig(s.config())
+	s.Ctl("reload")
+}
 
 func (s *soak) reloadInVain(config string) {
 	s.WriteConfig(config)
 	if result := s.TryCtl("reload"); result.Code != 1 {
 		s.t.Errorf("a bad reload gave %+v", result)
 	}
+	s.reload()
+}
+
+// burst needs more workers than the shop may have, which demand must see.
+func (s *soak) burst() {
+	crowd := s.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 100, Period: time.Second, Delay: 800 * time.Millisecond})
+	s.WaitApp(shop, "has grown to its max", func(app admin.App) bool { return app.Ready == app.Max })
+	s.accountFlow(shop, crowd.Stop(), func(testbed.Exchange) *death { return nil })
+}
+
+// commandAtOnce lets a command fail only because another overtook it.
+func (s *soak) commandAtOnce() {
+	s.release++
 	s.WriteConfig(s.config())
+	commands := [][]string{
+		{"reload"}, {"reload"}, {"restart", shop}, {"restart", shop}, {"restart", wiki}, {"restart", cold},
+		{"scale", shop, s.someTarget()}, {"scale", shop, s.someTarget()}, {"pause", shop},
+	}
+	const atOnce = 4
+	results := make(chan testbed.Result, atOnce)
+	for _, i := range s.random.Perm(len(commands))[:atOnce] {
+		go func() { results <- s.TryCtl(commands[i]...) }()
+	}
+	for range atOnce {
+		if result := <-results; result.Code != 0 && !strings.Contains(result.Stderr, "a later change replaced this one") {
+			s.t.Errorf("one of several commands gave %+v", result)
+		}
+	}
 	s.Ctl("reload")
+	s.Ctl("resume", shop)
 }
 
+func (s *soak) hostGuest() {
+	s.guest = true
+	s.reload()
+	s.Ctl("stop", guest)
+	s.Ctl("start", guest)
+	s.Get(guestAddress, "/")
+	s.guest = false
+	s.reload()
+}
+
+// signal and stopUnit allow for a slot that has been recycled since it was chosen.
 func (s *soak) signal(sig syscall.Signal) func(admin.Slot) {
-	return func(slot admin.Slot) { s.Must(syscall.Kill(slot.PID, sig)) }
+	return func(slot admin.Slot) {
+		if err := syscall.Kill(slot.PID, sig); !errors.Is(err, syscall.ESRCH) {
+			s.Must(err)
+		}
+	}
 }
 
-func (s *soak) endWorker(hung bool, end func(admin.Slot)) {
-	slots := s.WaitApp(app, "has only ready slots", func(a admin.App) bool { return a.Ready == len(a.Slots) }).Slots
+func (s *soak) stopUnit(slot admin.Slot) { s.Exec("systemctl", "--user", "stop", slot.Unit) }
+
+func (s *soak) endSlot(state admin.SlotState, hung bool, end func(admin.Slot)) {
+	var slots []admin.Slot
+	s.WaitApp(shop, "has a slot that is "+string(state), func(app admin.App) bool {
+		slots = slices.DeleteFunc(app.Slots, func(slot admin.Slot) bool { return slot.State != state })
+		return len(slots) > 0
+	})
 	slot, from := slots[s.random.IntN(len(slots))], time.Now()
 	end(slot)
-	s.WaitApp(app, "has replaced the worker", func(a admin.App) bool {
-		return !slices.ContainsFunc(a.Slots, func(other admin.Slot) bool { return other.PID == slot.PID })
+	s.WaitApp(shop, "has replaced the worker", func(app admin.App) bool {
+		return !slices.ContainsFunc(app.Slots, func(other admin.Slot) bool { return other.PID == slot.PID })
 	})
-	s.deaths = append(s.deaths, death{from: from, until: time.Now(), pid: slot.PID, hung: hung})
+	s.deaths = append(s.deaths, death{span: span{from, time.Now()}, pid: slot.PID, hung: hung})
 }
 
-func (s *soak) proxyPID() int {
-	pid, err := strconv.Atoi(s.Property(proxy, "MainPID"))
-	s.Must(err)
+// killStandby first makes room for one.
+func (s *soak) killStandby() {
+	s.Ctl("pause", shop)
+	s.Ctl("scale", shop, "2")
+	s.endSlot(admin.SlotStandby, false, s.signal(syscall.SIGKILL))
+	s.Ctl("resume", shop)
+}
+
+// hangWorker pauses the policy, which could make the worker a standby before any request has found it hung.
+func (s *soak) hangWorker() {
+	s.Ctl("pause", shop)
+	s.endSlot(admin.SlotReady, true, s.signal(syscall.SIGSTOP))
+	s.Ctl("resume", shop)
+}
+
+func (s *soak) proxyPID(id string) int {
+	pid, err := strconv.Atoi(s.Property(proxyUnit(id), "MainPID"))
+	if s.Must(err); pid == 0 {
+		s.t.Fatalf("the proxy of %s is not running", id)
+	}
 	return pid
 }
 
 func (s *soak) killProxy() {
-	pid := s.proxyPID()
-	if pid == 0 {
-		s.t.Fatal("the proxy is not running")
-	}
-	from := time.Now()
+	pid, from := s.proxyPID(shop), time.Now()
 	s.Must(syscall.Kill(pid, syscall.SIGKILL))
 	s.WaitFor("the proxy is gone", func() bool { return syscall.Kill(pid, 0) != nil })
-	s.deaths = append(s.deaths, death{from: from, until: time.Now(), proxy: true})
-	s.WaitFor("the proxy is back", func() bool { return s.Property(proxy, "ActiveState") == "active" })
+	s.deaths = append(s.deaths, death{span: span{from, time.Now()}, proxy: true})
+	s.WaitFor("the proxy is back", func() bool { return s.Property(proxyUnit(shop), "ActiveState") == "active" })
+}
+
+// withoutAgent starts another agent once end has ended this one.
+func (s *soak) withoutAgent(end func()) {
+	from := time.Now()
+	end()
+	s.agent = s.StartAgent()
+	s.outages = append(s.outages, span{from, time.Now()})
 }
 
 func (s *soak) killAgentDuring(args ...string) {
@@ -130,9 +173,7 @@ func (s *soak) killAgentDuring(args ...string) {
 	go func() { done <- s.TryCtl(args...) }()
 	// The delay is the fault's random moment, and nothing is waited for.
 	<-time.After(time.Duration(s.random.IntN(300)) * time.Millisecond)
-	s.agent.Kill()
-	<-done
-	s.agent = s.StartAgent()
+	s.withoutAgent(func() { s.agent.Kill(); <-done })
 }
 
 // disturbManager ignores systemctl's verdict, since its own connection may be a casualty.

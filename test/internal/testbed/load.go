@@ -40,6 +40,9 @@ type Traffic struct {
 	SlowPost time.Duration
 	// Query is added to each request's, as in "burn=20".
 	Query string
+	// Bulk makes requests cheap. Every client keeps its connection and sends mostly GETs,
+	// and all begin each Period together, so that no process wakes for a single request.
+	Bulk bool
 }
 
 // An Exchange is one request and its fate.
@@ -78,14 +81,18 @@ func (b *Bed) StartLoad(traffic Traffic) *Load {
 }
 
 func (l *Load) run(ctx context.Context, number int) {
-	c := client{address: l.traffic.Address, path: cmp.Or(l.traffic.Path, "/"), keepAlive: number%2 == 0, timeout: l.bed.Patience, query: l.traffic.Query}
+	c := client{address: l.traffic.Address, path: cmp.Or(l.traffic.Path, "/"), keepAlive: number%2 == 0 || l.traffic.Bulk, timeout: l.bed.Patience, query: l.traffic.Query}
 	defer c.close()
 	luck := rand.New(rand.NewPCG(uint64(number), 1))
-	pause(ctx, l.traffic.Period*time.Duration(number)/time.Duration(cmp.Or(l.traffic.Clients, 4)))
+	postEvery := 32
+	if !l.traffic.Bulk {
+		postEvery = 2
+		pause(ctx, l.traffic.Period*time.Duration(number)/time.Duration(cmp.Or(l.traffic.Clients, 4)))
+	}
 	for n := number / 2; ctx.Err() == nil; n++ {
 		e := Exchange{ID: newID(), Method: http.MethodGet, KeepAlive: c.keepAlive, Start: time.Now()}
 		delay, body := l.traffic.Delay, ""
-		if n%2 == 1 {
+		if n%postEvery == 1 {
 			e.Method, body = http.MethodPost, strings.Repeat("x", 2048)
 		}
 		if n%8 == 1 {
@@ -96,9 +103,12 @@ func (l *Load) run(ctx context.Context, number int) {
 		l.mu.Lock()
 		l.exchanges = append(l.exchanges, e)
 		l.mu.Unlock()
-		if l.traffic.Period > 0 {
-			pause(ctx, time.Until(e.Start.Add(l.traffic.Period)))
-		} else {
+		switch period := l.traffic.Period; {
+		case l.traffic.Bulk:
+			pause(ctx, time.Until(e.Start.Truncate(period).Add(period)))
+		case period > 0:
+			pause(ctx, time.Until(e.Start.Add(period)))
+		default:
 			pause(ctx, cmp.Or(l.traffic.Pause, 25*time.Millisecond)+time.Duration(luck.Int64N(int64(l.traffic.Jitter)+1)))
 		}
 	}
