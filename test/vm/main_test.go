@@ -1,7 +1,7 @@
 //go:build vm
 
 // Package vm holds the tests that need systemd as PID 1, or the memory controller.
-// `make test-vm` runs them as root in the guest, all in one boot.
+// `make test-vm` runs them as root in a guest of each suite, with scalwsd in its packaged unit.
 package vm
 
 import (

@@ -25,6 +25,9 @@ const (
 	appConfig  = "/etc/scalws/conf.d/site.yaml"
 	configEdit = "server: {optimizer: {interval: 7s}}\n"
 
+	// rebootFile asks test/vm/run for a second boot, and carries what is to be checked there.
+	rebootFile = "/job/reboot"
+
 	// loadPause leaves the emulated cores some time for the package manager.
 	loadPause = 200 * time.Millisecond
 )
@@ -110,6 +113,34 @@ func (p installation) addApp() {
 	p.WriteFile(p.homeFile(), "kept")
 }
 
+// addIdleTenant returns the processes of a frozen standby and a suspended session.
+func (p installation) addIdleTenant() (frozen []int) {
+	p.t.Helper()
+	p.WriteFile("/etc/scalws/conf.d/idle.yaml", installIdleTenant(p.Bed))
+	p.Systemctl("reload", agentUnit)
+	return []int{waitStandby(p.Bed).PID, suspendSession(p.Bed).PID}
+}
+
+// killAgent gives the agent no chance to thaw anything, and does not let it come back.
+func (p installation) killAgent() {
+	p.t.Helper()
+	const dropIns = "/run/systemd/system/" + agentUnit + ".d"
+	p.WriteFile(dropIns+"/once.conf", "[Service]\nRestart=no\n")
+	p.Systemctl("daemon-reload")
+	p.Systemctl("kill", "--kill-whom=main", "--signal=KILL", agentUnit)
+	p.WaitFor("the agent is dead", func() bool { return p.Property(agentUnit, "ActiveState") == "failed" })
+	p.Must(os.RemoveAll(dropIns))
+	p.Systemctl("daemon-reload")
+}
+
+// dropThawUnit makes the installation like that of a release without the unit, until the next upgrade.
+func (p installation) dropThawUnit() {
+	p.t.Helper()
+	p.Systemctl("stop", "scalwsd-thaw.service")
+	p.Output("rm", "/usr/lib/systemd/system/scalwsd-thaw.service", "/usr/lib/systemd/system/scalws-.service.d/shutdown.conf")
+	p.Systemctl("daemon-reload")
+}
+
 func (p installation) expectServing() {
 	p.t.Helper()
 	echo := p.Get(shopAddress, "/echo")
@@ -193,8 +224,10 @@ func TestPackageRPM(t *testing.T) {
 		p.upgradeUnderLoad("rpm", "--upgrade", "--nodeps")
 
 		// This removal has no agent to help it.
-		b.Systemctl("stop", agentUnit)
+		frozen := p.addIdleTenant()
+		p.killAgent()
 		p.remove("rpm", "--erase", "scalws")
+		expectSIGTERM(t, "at the package's removal", frozen...)
 		p.expect(false, enabledLink)
 		p.expectEdit(mainConfig + ".rpmsave")
 	})
@@ -206,6 +239,7 @@ func TestPackageDeb(t *testing.T) {
 	inGuest(t, func(b *testbed.Bed) {
 		p := newInstallation(t, b, "deb")
 		p.run("dpkg", "--install", p.file("old"))
+		p.dropThawUnit()
 		p.addApp()
 		b.Output("scalwsctl", "scale", "site", "2")
 		b.WaitReady(p.app, 2)
@@ -230,10 +264,17 @@ func TestPackageDeb(t *testing.T) {
 		p.expectServing()
 		b.Must(os.Remove(bad))
 
+		frozen := p.addIdleTenant()
 		p.upgradeUnderLoad("dpkg", "--install")
+		p.checkNeedrestart()
+
+		// The shutdown finds these two frozen, and no agent.
+		waitStandby(b)
+		b.Pool(idlePool).WaitSessions("ana:suspended")
+		p.killAgent()
 		if !t.Failed() {
 			b.KeepSystem()
-			b.WriteFile("/job/reboot", "")
+			b.WriteFile(rebootFile, fmt.Sprint(frozen[0], frozen[1]))
 		}
 	})
 }
@@ -241,6 +282,11 @@ func TestPackageDeb(t *testing.T) {
 func TestPackageDebAfterReboot(t *testing.T) {
 	inGuest(t, func(b *testbed.Bed) {
 		p := newInstallation(t, b, "deb")
+		var standby, session int
+		_, err := fmt.Sscan(fileText(b, rebootFile), &standby, &session)
+		b.Must(err)
+		expectSIGTERM(t, "at shutdown", standby, session)
+
 		b.WaitFor("the agent has started by itself", func() bool { return b.Property(agentUnit, "ActiveState") == "active" })
 		b.WaitReady(p.app, 2)
 		p.expectServing()
@@ -249,7 +295,7 @@ func TestPackageDebAfterReboot(t *testing.T) {
 		p.expectEdit(mainConfig)
 
 		p.run("dpkg", "--purge", "scalws")
-		p.expect(false, "/etc/scalws", "/var/lib/scalws", enabledLink)
+		p.expect(false, "/etc/scalws", "/var/lib/scalws", "/etc/needrestart/conf.d/scalws.conf", enabledLink)
 		p.expect(true, p.homeFile())
 		b.Output("id", "scalws-deb")
 	})

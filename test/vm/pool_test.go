@@ -30,24 +30,14 @@ tenants:
         runtime: {type: exec, directory: "{{dir}}", command: [sleep, infinity]}
 `
 
-// servePackaged runs the agent in the package's own unit, with no time spent on installing it.
-func servePackaged(t *testing.T, b *testbed.Bed, config string) {
-	b.WriteConfig(config)
-	unit := b.Output("sh", "-c", "dpkg-deb --fsys-tarfile /job/packages/new/*.deb | tar -xO --wildcards '*/system/"+agentUnit+"'")
-	command := b.Binary("scalwsd") + " " + strings.Join(b.AgentArgs(), " ")
-	b.WriteFile("/run/systemd/system/"+agentUnit, strings.Replace(unit, "ExecStart=/usr/bin/scalwsd", "ExecStart="+command, 1))
-	b.Systemctl("start", agentUnit)
-	t.Cleanup(func() { b.Exec("systemctl", "stop", agentUnit) })
-}
-
-func TestPoolUnderThePackagedUnit(t *testing.T) {
+func TestPoolLimitsSuspensionAndAccess(t *testing.T) {
 	inGuest(t, func(b *testbed.Bed) {
 		b.EnableSwap()
 		b.Output("useradd", "--user-group", "deploy")
 		t.Cleanup(func() { b.Exec("userdel", "deploy") })
 		b.InstallApp("session", "roots")
 		b.Must(os.MkdirAll(b.Path("tenants/locked"), 0o700))
-		servePackaged(t, b, poolConfig)
+		b.Serve(poolConfig)
 		b.Output("chown", "scalws-acme:", b.Path("tenants"))
 
 		pool := b.Pool("acme/agents")

@@ -156,7 +156,12 @@ func (b *Bed) resetSystem() {
 	if b.keep {
 		return
 	}
-	b.Exec("systemctl", "thaw", "scalws*.service")
+	b.Exec("systemctl", "stop", agentUnit)
+	b.Exec("systemctl", "thaw", "scalws-*.service")
+	freezers, _ := filepath.Glob("/sys/fs/cgroup/scalws.slice/*/*.service/cgroup.freeze")
+	for _, path := range freezers {
+		_ = os.WriteFile(path, []byte("0"), 0) // fails only if the unit has ended
+	}
 	b.Exec("systemctl", "stop", "scalws*.socket")
 	b.Exec("systemctl", "stop", "scalws*")
 	b.Exec("systemctl", "reset-failed", "scalws*")
