@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -114,10 +115,16 @@ func TestSessionsFollowTheKernelsFreezer(t *testing.T) {
 
 func TestSlotsFollowTheKernelsFreezer(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		b.Serve(shopConfig(nodeRuntime, `{min: 1, max: 2, standby: 1}`))
+		b.Serve(shopConfig(nodeRuntime, `{min: 1, max: 2, standby: 1}`) + "        response_timeout: 1s\n")
 		standby, worker := waitStandbys(b, 1, 1)[0], b.PIDs(shop)[0]
 
 		b.SetFrozen(worker, true)
+		b.WaitFor("a request is answered", func() bool {
+			response, err := b.Client().Get("http://" + shopAddress)
+			b.Must(err)
+			defer response.Body.Close()
+			return response.StatusCode == http.StatusOK
+		})
 		if pid := b.Get(shopAddress, "/").PID; pid != worker {
 			t.Errorf("%d answered, want %d, thawed", pid, worker)
 		}
