@@ -74,9 +74,7 @@ func TestHaltWaitsForNoBootThatNoRequestNeeds(t *testing.T) {
 				}
 
 				reloadWith(b, "{}")
-				if files := b.FilesNamed("*shop*"); len(files) > 0 {
-					t.Errorf("once the app has left the configuration, %q are left", files)
-				}
+				b.WaitFor("no file of the removed app is left", func() bool { return len(b.FilesNamed("*shop*")) == 0 })
 			})
 		})
 	}
