@@ -291,6 +291,8 @@ func TestPackageDebAfterReboot(t *testing.T) {
 		b.WaitReady(p.app, 2)
 		p.expectServing()
 
+		// The ids of requests start again in this process.
+		b.Must(os.Truncate(b.Path("site/deliveries.log"), 0))
 		p.remove("dpkg", "--remove", "scalws")
 		p.expectEdit(mainConfig)
 
