@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -28,8 +28,10 @@ func change(done string, ask func(context.Context, *admin.Client, []string) (adm
 			switch {
 			case *asJSON:
 				env.Stdout.JSON(result)
-			case err == nil || len(result.Notes) > 0:
-				env.Stdout.Text(cmp.Or(strings.Join(result.Notes, "\n"), done))
+			case err == nil && !slices.ContainsFunc(result.Notes, func(note string) bool { return !strings.HasPrefix(note, "Warning: ") }):
+				env.Stdout.Text(strings.Join(append(result.Notes, done), "\n"))
+			case len(result.Notes) > 0:
+				env.Stdout.Text(strings.Join(result.Notes, "\n"))
 			}
 			return err
 		}

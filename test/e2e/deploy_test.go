@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -188,5 +190,26 @@ func TestLaterDeployReplacesAnUnfinishedOne(t *testing.T) {
 		}
 		waitOnlyRevision(b, b.WaitReady(shop, 1).Revision)
 		load.Check()
+	})
+}
+
+func TestEarlierReleasesAreRemembered(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		agent := b.Serve(shopConfig(nodeRuntime, `{}`))
+		var want []string
+		for range 2 {
+			want = append([]string{b.WaitReady(shop, 1).Revision}, want...)
+			b.Ctl("restart", "shop")
+			agent.Stop()
+			agent = b.StartAgent()
+		}
+		var record struct {
+			Data []struct{ Revisions []struct{ ID string } }
+		}
+		text, err := os.ReadFile(filepath.Join(b.StateDir, "releases.acme.shop.json"))
+		b.Must(errors.Join(err, json.Unmarshal(text, &record)))
+		if got := record.Data; len(got) != 2 || got[0].Revisions[0].ID != want[0] || got[1].Revisions[0].ID != want[1] {
+			t.Errorf("the earlier releases are %+v, want %q", got, want)
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/state"
@@ -90,6 +91,8 @@ func (a *App) problem() string {
 		return "its last deploy failed"
 	case a.intent.Serving != nil && a.intent.Serving.Untried:
 		return "it has never served"
+	case a.state == admin.AppCrashLoop:
+		return "it is in a crash loop"
 	}
 	return ""
 }

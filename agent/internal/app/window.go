@@ -50,7 +50,6 @@ func (a *App) reconcileWindow() {
 	if !ended {
 		return
 	}
-	a.workers.CheckKernel()
 	if !w.closing.IsZero() {
 		w.seen, w.open, w.missing = nil, wire.Counters{}, true // the last poll went unanswered
 	}
@@ -107,6 +106,7 @@ func (a *App) reported(r *wire.Report, first bool) {
 func (a *App) closeWindow(end time.Time) {
 	w := &a.window
 	s := telemetry.Snapshot(w.open)
+	a.workers.CheckKernel(s.InFlight > 0)
 	a.readCPU()
 	a.cpu.window.Fill(&s, w.open.Served)
 	a.loop.LastWindow = a.decide(end, s)

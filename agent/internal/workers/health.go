@@ -94,10 +94,11 @@ func (set *Set) checkFreezer(s *Slot) {
 	}
 }
 
-// CheckKernel notices what systemd sends no signal for: standbys that run, and children that were killed for lack of memory.
-func (set *Set) CheckKernel() {
+// CheckKernel notices what systemd sends no signal for: a freeze or a thaw by somebody else, and children
+// that were killed for lack of memory. It spares the reading of workers that have had no work.
+func (set *Set) CheckKernel(hadWork bool) {
 	for _, s := range set.slots {
-		if s.Phase != slot.InRotation {
+		if hadWork || s.Phase != slot.InRotation {
 			set.checkFreezer(s)
 		}
 	}
