@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -14,9 +16,16 @@ const (
 	lastFreezerPause  = 20 * time.Millisecond
 )
 
-// Frozen reports whether the kernel has frozen all of a group's processes.
+// Frozen reports whether a group's processes are frozen, or are about to be.
 // Its error may wrap ErrV1 or ErrGone.
 func Frozen(dir string) (bool, error) {
+	if asked, err := os.ReadFile(filepath.Join(dir, "cgroup.freeze")); err == nil && string(asked) == "1\n" {
+		return true, nil
+	}
+	return allFrozen(dir)
+}
+
+func allFrozen(dir string) (bool, error) {
 	var frozen uint64
 	if err := readKeys(dir, "cgroup.events", key{"frozen", &frozen}); err != nil {
 		return false, fmt.Errorf("read cgroup.events of %s: %w", dir, cause(dir, noController, err))
@@ -50,7 +59,7 @@ func Thaw(ctx context.Context, dir string) error {
 
 func awaitFrozen(ctx context.Context, dir string, want bool) error {
 	for pause := firstFreezerPause; ; pause = min(2*pause, lastFreezerPause) {
-		if frozen, err := Frozen(dir); err != nil || frozen == want {
+		if frozen, err := allFrozen(dir); err != nil || frozen == want {
 			return err
 		}
 		select {

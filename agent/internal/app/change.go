@@ -35,7 +35,7 @@ func (a *App) Prepare(t *config.Tenant, account tenant.Account, optimizer config
 		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}
 	c := &change{cfg: cfg, account: account, optimizer: optimizer, afresh: afresh}
-	ready := &loop.Change{Commit: func(by string) loop.Wait { return l.Command(func() (loop.Goal, error) { return a.commit(c, by) }) }}
+	ready := &loop.Change{Commit: func(by string) loop.Wait { return l.Command(func() (loop.Goal, error) { return a.commit(c, by), nil }) }}
 	var pinned, known revisions
 	var socket *units.Socket
 	stopTimeout := cfg.Workers.StopTimeout
@@ -97,17 +97,9 @@ func (a *App) problem() string {
 	return ""
 }
 
-func (a *App) commit(c *change, by string) (loop.Goal, error) {
+func (a *App) commit(c *change, by string) loop.Goal {
 	l, wasRunning := a.loop, a.running
-	err := a.front.OpenControl(c.account.UID)
-	for _, rev := range c.revisions.with(a.current()) {
-		if err == nil {
-			err = a.writeFiles(rev, c.account.UID)
-		}
-	}
-	if err != nil {
-		return loop.Goal{}, fmt.Errorf("%s: %w", l.ID, err)
-	}
+	a.front.OpenControl(c.account.UID)
 	a.configured, a.account, l.Optimizer, a.running, a.intent.Generation = c.cfg, c.account, c.optimizer, true, c.generation
 	a.workers.LimitsChanged()
 	a.workers.RetryNow()
@@ -129,7 +121,7 @@ func (a *App) commit(c *change, by string) (loop.Goal, error) {
 	}
 	// A commit waits for nothing that it did not cause, such as the crash loop of a release that has served.
 	a.outcomes.changing = a.outcomes.changing || deploys || !wasRunning || before != a.wantedFront().Socket || a.intent.Serving.Untried
-	return a.deployGoal(c.afresh), nil
+	return a.deployGoal(c.afresh)
 }
 
 // updateSettings gives the new settings at once to each release whose runtimes they were written for.
@@ -193,11 +185,9 @@ func (a *App) awaitProxy() {
 	if a.intent.Serving == nil {
 		return
 	}
-	uid, err := tenant.UID(a.intent.Serving.main().User)
-	if err == nil {
-		err = a.front.OpenControl(uid)
-	}
-	if err != nil {
+	if uid, err := tenant.UID(a.intent.Serving.main().User); err == nil {
+		a.front.OpenControl(uid)
+	} else {
 		a.loop.Logf("open the control socket: %v", err)
 	}
 }

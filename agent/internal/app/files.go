@@ -59,16 +59,3 @@ func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTim
 	}
 	return files, nil
 }
-
-// writeFiles writes what a revision's slots read as they start.
-func (a *App) writeFiles(rev *runtimes.Revision, uid int) error {
-	if err := a.loop.WriteEnv(rev.ID, layout.EnvFile, rev.Env); err != nil || rev.ServerConfig == "" {
-		return err
-	}
-	h := a.loop.Host
-	path := h.ServerConfig(a.loop.ID, rev.ID)
-	if err := h.Disk.Write(path, []byte(rev.ServerConfig), 0o600); err != nil {
-		return err
-	}
-	return h.Disk.Chown(path, uid, -1)
-}

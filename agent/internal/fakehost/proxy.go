@@ -26,6 +26,8 @@ type app struct {
 	// savedPlan is the one on disk. proxy is nil while none runs.
 	savedPlan wire.Plan
 	proxy     *proxy
+	// lastConn is the latest control connection, of whichever proxy.
+	lastConn *conn
 }
 
 type proxy struct {
@@ -333,6 +335,8 @@ type conn struct {
 	reports []wire.Report
 	wake    chan struct{}
 	closed  bool
+	// delivered closes once the agent has heard all of it.
+	delivered chan struct{}
 }
 
 func signal(c chan<- struct{}) {
@@ -347,12 +351,18 @@ func (a *app) dial() {
 	if p == nil || p.conn != nil || w.agent == nil || w.agent.listeners[a.controlSocket()] == nil {
 		return
 	}
-	p.conn = &conn{app: a, proxy: p, agent: w.agent, wake: make(chan struct{}, 1)}
+	p.conn = &conn{app: a, proxy: p, agent: w.agent, wake: make(chan struct{}, 1), delivered: make(chan struct{})}
 	a.report(0)
-	go p.conn.deliver(w.agent.listeners[a.controlSocket()], a.service.pid)
+	go p.conn.deliver(w.agent.listeners[a.controlSocket()], a.service.pid, a.lastConn)
+	a.lastConn = p.conn
 }
 
-func (c *conn) deliver(h link.Handler, pid int) {
+// deliver waits for the connection before it, as a link.Listener does.
+func (c *conn) deliver(h link.Handler, pid int, before *conn) {
+	defer close(c.delivered)
+	if before != nil && before.agent == c.agent {
+		<-before.delivered
+	}
 	w := c.app.w
 	if !h.IsProxy(pid) {
 		w.locked(c.close)

@@ -16,24 +16,25 @@ import (
 // identifyTimeout is short, since a proxy that is turned away dials again.
 const identifyTimeout = 5 * time.Second
 
-// OpenControl makes the socket that the proxy dials, for the user that it runs as.
-func (f *Front) OpenControl(uid int) error {
+// OpenControl makes the socket that the proxy dials, for the user that it runs as. Reconcile tries again if that fails.
+func (f *Front) OpenControl(uid int) {
 	if f.control != nil && f.controlUID == uid {
-		return nil
+		return
 	}
 	if f.control != nil {
 		f.outdated = true // the tenant has a new user
 		f.CloseControl()
 	}
 	h, dir := f.loop.Host, f.loop.Host.ControlDir(f.loop.ID)
-	if err := h.Disk.MkdirAll(dir, 0o755); err != nil {
-		return err
+	f.controlUID, f.controlError = uid, h.Disk.MkdirAll(dir, 0o755)
+	if f.controlError == nil {
+		var control io.Closer
+		if control, f.controlError = h.Listen(filepath.Join(dir, wire.SocketFile), uid, handler{f}); f.controlError == nil {
+			f.control = control
+			return
+		}
 	}
-	control, err := h.Listen(filepath.Join(dir, wire.SocketFile), uid, handler{f})
-	if err == nil {
-		f.control, f.controlUID = control, uid
-	}
-	return err
+	f.loop.AgainIn(retryPause)
 }
 
 // CloseControl also ends the proxy's connection.

@@ -64,8 +64,10 @@ type Front struct {
 
 	control    io.Closer
 	controlUID int
-	conn       link.Proxy
-	report     wire.Report
+	// controlError is why there is no control socket, though one is wanted.
+	controlError error
+	conn         link.Proxy
+	report       wire.Report
 	// polls counts the requests for a report.
 	polls uint64
 
@@ -159,6 +161,9 @@ func (f *Front) Warnings() (warnings []string) {
 	if f.holder != "" {
 		warnings = append(warnings, "The app's address is still open for "+f.holder+", which must leave it first.")
 	}
+	if f.controlError != nil {
+		warnings = append(warnings, fmt.Sprintf("The proxy cannot reach the agent: %v.", f.controlError))
+	}
 	if f.planError != "" {
 		warnings = append(warnings, f.planError)
 	}
@@ -168,6 +173,9 @@ func (f *Front) Warnings() (warnings []string) {
 // Reconcile goes after Publish, so that a proxy starts on the latest plan.
 func (f *Front) Reconcile(want Wanted) {
 	l := f.loop
+	if f.controlError != nil {
+		f.OpenControl(f.controlUID)
+	}
 	if f.Down() {
 		l.Host.Addresses.Release(l.ID)
 	}

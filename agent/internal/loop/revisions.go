@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/agent/internal/runtimes"
+	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/units"
 )
 
@@ -12,6 +14,8 @@ import (
 type revisionFiles struct {
 	// pins counts the prepared changes that may use it.
 	pins int
+	// written says that this agent has written what its units read as they start.
+	written bool
 }
 
 // AdoptFiles takes over the revisions among the unit files that an earlier agent left.
@@ -23,16 +27,45 @@ func (l *Loop) AdoptFiles(names []string) {
 	}
 }
 
-// Pin keeps a revision's files until Unpin, and has them removed once it is unused after that.
-func (l *Loop) Pin(revision string) {
+func (l *Loop) filesOf(revision string) *revisionFiles {
 	if l.revisions[revision] == nil {
 		l.revisions[revision] = &revisionFiles{}
 	}
-	l.revisions[revision].pins++
+	return l.revisions[revision]
 }
+
+// Pin keeps a revision's files until Unpin, and has them removed once it is unused after that.
+func (l *Loop) Pin(revision string) { l.filesOf(revision).pins++ }
 
 // Unpin undoes one Pin.
 func (l *Loop) Unpin(revision string) { l.revisions[revision].pins-- }
+
+// WriteRevision writes what all of a revision's units read, unless that is done. It goes
+// before each start, so that a full disk fails a start, which is reported and tried again.
+func (l *Loop) WriteRevision(rev *runtimes.Revision) error {
+	files := l.filesOf(rev.ID)
+	if files.written {
+		return nil
+	}
+	err := l.WriteEnv(rev.ID, layout.EnvFile, rev.Env)
+	if err == nil && rev.ServerConfig != "" {
+		err = l.writeServerConfig(rev)
+	}
+	files.written = err == nil
+	return err
+}
+
+func (l *Loop) writeServerConfig(rev *runtimes.Revision) error {
+	uid, err := tenant.UID(rev.User)
+	if err != nil {
+		return err
+	}
+	path := l.Host.ServerConfig(l.ID, rev.ID)
+	if err := l.Host.Disk.Write(path, []byte(rev.ServerConfig), 0o600); err != nil {
+		return err
+	}
+	return l.Host.Disk.Chown(path, uid, -1)
+}
 
 // WriteEnv writes a file of a revision's environment. Values stay out of unit files and their properties, which anyone can read.
 func (l *Loop) WriteEnv(revision, name string, env map[string]string) error {

@@ -55,7 +55,10 @@ func (p *Pool) Prepare(t *config.Tenant, account tenant.Account, optimizer confi
 	return &loop.Change{
 		Files: []units.File{file},
 		Commit: func(by string) loop.Wait {
-			return l.Command(func() (loop.Goal, error) { return loop.Goal{}, p.commit(c, by) })
+			return l.Command(func() (loop.Goal, error) {
+				p.commit(c, by)
+				return loop.Goal{}, nil
+			})
 		},
 		Release: func() { l.Do(func() { l.Unpin(c.revision.ID) }) },
 	}, fault
@@ -87,15 +90,8 @@ func render(l layout.Layout, cfg *config.Pool, rev *runtimes.Revision) (units.Fi
 }
 
 // commit puts a change in force for new sessions. Those that exist go on as they are.
-func (p *Pool) commit(c *change, by string) error {
+func (p *Pool) commit(c *change, by string) {
 	l := p.loop
-	err := l.Host.Disk.MkdirAll(socketsDir(l.Host.Layout, l.ID), 0o755)
-	if err == nil {
-		err = l.WriteEnv(c.revision.ID, layout.EnvFile, c.revision.Env)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", l.ID, err)
-	}
 	if p.stage == running {
 		l.SwitchPolicy(p.cfg.Sessions.Scaling.Policy, c.cfg.Sessions.Scaling.Policy)
 	}
@@ -107,7 +103,6 @@ func (p *Pool) commit(c *change, by string) error {
 	p.enter(running)
 	p.fitCeiling(by)
 	l.SaveDurably()
-	return nil
 }
 
 func (p *Pool) enter(next stage) {

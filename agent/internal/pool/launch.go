@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -52,6 +53,9 @@ func giveDirectory(ctx context.Context, account tenant.Account, rev *runtimes.Re
 }
 
 func (p *Pool) prepare(s *session, rev *runtimes.Revision) (err error) {
+	if err := cmp.Or(p.loop.WriteRevision(rev), p.loop.Host.Disk.MkdirAll(socketsDir(p.loop.Host.Layout, p.loop.ID), 0o755)); err != nil {
+		return err
+	}
 	var port string
 	if rev.Runtime.Socket == config.TCP {
 		if s.Endpoint, err = p.loop.Host.Ports.Take(); err != nil {

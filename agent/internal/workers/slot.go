@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -96,7 +97,7 @@ func (set *Set) start(s *Slot, rev *runtimes.Revision) {
 	s.Process, s.Launched, s.Route, s.oomKills = units.State{}, set.loop.Now, rev.Route, 0
 	env, err := set.front.Expect(s, rev)
 	if err == nil {
-		err = set.loop.WriteEnv(rev.ID, strconv.Itoa(s.Number), env)
+		err = cmp.Or(set.loop.WriteRevision(rev), set.loop.WriteEnv(rev.ID, strconv.Itoa(s.Number), env))
 	}
 	s.startError = err
 	set.apply(s, slot.Start)
