@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/policy"
 )
@@ -25,7 +26,21 @@ func (a *agent) Reload(ctx context.Context, caller admin.Caller, force bool) (ad
 		return admin.Result{}, err
 	}
 	a.host.Store.Sync(configRecord)
-	return admin.Result{Notes: slices.Concat(warnings, a.needsRestart())}, await(ctx, waits)
+	err = await(ctx, waits)
+	for _, id := range sortedKeys(membersOf[member](a)) {
+		warnings = append(warnings, a.deployNotes(id)...)
+	}
+	return admin.Result{Notes: append(warnings, a.needsRestart()...)}, err
+}
+
+// deployNotes says where an app serves, but not as it was configured to.
+func (a *agent) deployNotes(id string) (notes []string) {
+	if app, ok := a.member(id).(*app.App); ok {
+		for _, note := range app.Notes() {
+			notes = append(notes, warningPrefix+id+": "+note)
+		}
+	}
+	return notes
 }
 
 func (a *agent) reload(ctx context.Context, by string, force bool) (waits []loop.Wait, warnings []string, err error) {

@@ -78,10 +78,13 @@ func (s *story) vary(c *setup) {
 			func() { c.maxRequests = pick(s, 0, 3) },
 			func() { c.demand = !c.demand },
 			func() { c.route = !c.route },
+			func() { c.preload = !c.preload },
 			func() { c.limited = !c.limited },
 			func() { c.maxActive = 1 + s.random.IntN(2) },
 			func() { c.port = 8000 + s.random.IntN(2) },
-			func() { c.version, c.behaviour = c.version+1, pick(s, fakehost.Sound, fakehost.SlowToExit) },
+			func() {
+				c.version, c.behaviour = c.version+1, pick(s, fakehost.Sound, fakehost.SlowToExit, fakehost.Unforkable)
+			},
 		)()
 	}
 	c.min = min(c.min, c.max)
@@ -390,7 +393,10 @@ func (s *story) atRest() (objection string) {
 		case !slices.Contains([]admin.AppState{admin.AppRunning, admin.AppSleeping, admin.AppStopped}, app.State), app.Ready != app.Target && !waitsForMemory:
 			return fmt.Sprintf("%s is %s, at %d of %d: %q", app.ID, app.State, app.Ready, app.Target, app.Warnings)
 		}
-		for _, slot := range app.Slots {
+		if objection := forksAtRest(app); objection != "" {
+			return objection
+		}
+		for _, slot := range slices.Concat(app.Templates, app.Slots) {
 			if slot.State != admin.SlotReady && slot.State != admin.SlotStandby || app.State == admin.AppStopped {
 				return fmt.Sprintf("%s is %s", slot.Unit, slot.State)
 			}
@@ -406,11 +412,19 @@ func (s *story) atRest() (objection string) {
 		}
 	}
 	slices.SortFunc(expected, func(a, b fakehost.Unit) int { return strings.Compare(a.Name, b.Name) })
-	if workers := slices.DeleteFunc(s.Units(), func(u fakehost.Unit) bool { return !strings.Contains(u.Name, "@") }); !slices.Equal(workers, expected) {
+	if workers := slices.DeleteFunc(s.Units(), func(u fakehost.Unit) bool { return strings.HasPrefix(u.Name, "scalws_proxy") }); !slices.Equal(workers, expected) {
 		return fmt.Sprintf("systemd has %v, and status %v", workers, expected)
 	}
 	if _, unloaded := s.UnitFiles(); len(unloaded) > 0 {
 		return fmt.Sprintf("systemd has not loaded %q", unloaded)
+	}
+	return ""
+}
+
+// forksAtRest checks that an app has one template at most, which is frozen only while the app sleeps.
+func forksAtRest(app admin.App) (objection string) {
+	if len(app.Templates) > 1 || len(app.Templates) == 1 && app.Templates[0].State == admin.SlotStandby && app.State != admin.AppSleeping {
+		return fmt.Sprintf("%s is %s, with the templates %v", app.ID, app.State, app.Templates)
 	}
 	return ""
 }

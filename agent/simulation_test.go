@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -32,12 +33,19 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed; with -seeds 1, a failure shows its trace")
 )
 
+// venv is that of every app that preloads.
+var venv string
+
 // TestSimulation runs the real reconciler on a fake host, in virtual time.
 //
 // Each seed is a random story of one tenant, "victim", with an app and a pool: commands, reloads,
 // load and, in most stories, agent restarts, crashes and calls that go wrong. Another tenant's app
 // sleeps and wakes beside it. Once the story is over, all must come to rest, and then leave nothing.
 func TestSimulation(t *testing.T) {
+	venv = t.TempDir()
+	if err := errors.Join(os.Mkdir(venv+"/bin", 0o755), os.Symlink("/bin/sh", venv+"/bin/python")); err != nil {
+		t.Fatal(err)
+	}
 	log.SetOutput(internalErrors{t})
 	defer log.SetOutput(os.Stderr)
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
@@ -81,8 +89,8 @@ const (
 
 // A setup is the configuration on disk.
 type setup struct {
-	app, pool, limited, route, demand bool
-	behaviour                         string
+	app, pool, limited, route, demand, preload bool
+	behaviour                                  string
 	// version tells releases apart.
 	version, port, min, max, standby, maxRequests int
 	maxActive, bystanderMax                       int
@@ -111,12 +119,17 @@ func (s setup) text() string {
 		if s.demand {
 			scaling = "demand, hold: 1s"
 		}
+		main := runtime(s.behaviour, s.version)
+		if s.preload {
+			// The fake host runs no program, so any can stand for the interpreter.
+			main = fmt.Sprintf("runtime: {type: python, directory: /, venv: %q, app: %s, args: [v%d], process_pool: true, preload: true}", venv, s.behaviour, s.version)
+		}
 		if s.route {
 			routes = ", routes: [{path: /api, " + runtime(fakehost.Sound, 0) + "}]"
 		}
 		text += fmt.Sprintf("    apps: {app: {listen: \"127.0.0.1:%d\", health_path: /up, %s%s, workers: {min: %d, max: %d, standby: %d, max_requests: %d, "+
 			"max_concurrency: 2, idle_timeout: 500ms, autoscale: auto, scaling: {type: %s}, %s}}}\n",
-			s.port, runtime(s.behaviour, s.version), routes, s.min, s.max, s.standby, s.maxRequests, scaling, timeouts)
+			s.port, main, routes, s.min, s.max, s.standby, s.maxRequests, scaling, timeouts)
 	}
 	if s.pool {
 		text += fmt.Sprintf("    pools: {pool: {%s, sessions: {max_active: %d, max_suspended: 1, idle_timeout: 500ms, ready: started, stop_timeout: 5s}}}\n",
@@ -238,7 +251,7 @@ func runStory(seed uint64) *fakehost.World {
 	s := &story{World: fakehost.New(seed), random: rand.New(rand.NewPCG(seed, 0)), parsed: map[setup]*config.Config{}}
 	s.severity = pick(s, calm, withAgentRestarts, withFaults, withFaults)
 	s.edit(func(c *setup) {
-		*c = setup{app: true, pool: s.chance(2), behaviour: fakehost.Sound, port: 8000, max: 1, maxActive: 2, bystanderMax: 1}
+		*c = setup{app: true, pool: s.chance(2), preload: s.chance(3), behaviour: fakehost.Sound, port: 8000, max: 1, maxActive: 2, bystanderMax: 1}
 		s.vary(c)
 	})
 	s.startAgent()

@@ -21,7 +21,11 @@ func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, actio
 		task, err := app.Task(caller.Name)
 		return admin.Result{Task: task}, err
 	}
-	return admin.Result{}, m.Steer(action, size, caller.Name, func() loop.Wait { return a.redeploy(ctx, id, caller.Name) })(ctx)
+	err = m.Steer(action, size, caller.Name, func() loop.Wait { return a.redeploy(ctx, id, caller.Name) })(ctx)
+	if action == admin.Restart || action == admin.Start {
+		return admin.Result{Notes: a.deployNotes(id)}, err
+	}
+	return admin.Result{}, err
 }
 
 func (a *agent) runningMember(id string) (member, error) {

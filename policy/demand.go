@@ -87,6 +87,8 @@ func (d Demand) wishByRequests(in *Input) (wish Wish, need int) {
 		switch {
 		case !longQueue && d.need(in, max(in.Rate-luck, 0), 0) <= in.Current:
 			wish.By = 0
+		case s.Forks:
+			// The next step is as quick as this one, so it takes no workers ahead of the load.
 		case least > roomy:
 			wish.By, more = least-in.Current, ", and growth is by a quarter at least"
 		case roomy > need:

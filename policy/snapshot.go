@@ -35,6 +35,8 @@ type Snapshot struct {
 	Target int `json:"target"`
 	// WaitingStarts of the target's workers wait for their turn to boot.
 	WaitingStarts int `json:"waiting_starts,omitempty"`
+	// Forks says that a new worker is forked from a template, within milliseconds and for next to no CPU.
+	Forks bool `json:"forks,omitempty"`
 
 	// These three are in cores, and nil when unknown. CPUUsed is what the ready workers
 	// use, without boots, and CPUWaiting how many of them wait for a core, on average.

@@ -72,13 +72,17 @@ func (b *builder) confine(user string, needed []string) {
 	}
 	// A private /tmp would hide an app that lives there. Binding it in would let
 	// a tenant's symlink choose what root mounts.
-	if slices.ContainsFunc(needed, func(path string) bool {
-		return strings.HasPrefix(path+"/", "/tmp/") || strings.HasPrefix(path+"/", "/var/tmp/")
-	}) {
+	if inTmp(needed) {
 		b.set("ReadWritePaths", "/tmp /var/tmp")
 	} else {
 		b.set("PrivateTmp", "yes")
 	}
+}
+
+func inTmp(paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool {
+		return strings.HasPrefix(path+"/", "/tmp/") || strings.HasPrefix(path+"/", "/var/tmp/")
+	})
 }
 
 // allowWriting lifts only the read-only mount: the directory's own permissions still hold.

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// dbus-daemon allows a connection 128 pending replies, and State awaits 10 at once.
-	maxCalls = 12
+	// dbus-daemon allows a connection 128 pending replies, and State awaits 11 at once.
+	maxCalls = 11
 
 	firstRetryDelay = 10 * time.Millisecond
 	lastRetryDelay  = time.Second

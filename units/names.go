@@ -23,6 +23,7 @@ var (
 
 	sliceUnit = regexp.MustCompile(`^scalws-([a-z0-9_]+)\.slice$`)
 	slotUnit  = regexp.MustCompile(`^scalws-([a-z0-9_]+)-([a-z0-9_]+)-([A-Za-z0-9_.]+)@([A-Za-z0-9:_.\\-]*)\.service$`)
+	forkUnit  = regexp.MustCompile(`^scalws-([a-z0-9_]+)-([a-z0-9_]+)-([A-Za-z0-9_.]+)-template\.service$`)
 	proxyUnit = regexp.MustCompile(`^scalws_proxy-([a-z0-9_]+)-([a-z0-9_]+)\.(?:socket|service)$`)
 )
 
@@ -41,23 +42,31 @@ func SlotName(tenant, app, revision string, n int) string {
 	return slotStem(tenant, app, revision) + strconv.Itoa(n) + ".service"
 }
 
+// ForkTemplateName names the unit that a revision's workers are forked from.
+func ForkTemplateName(tenant, app, revision string) string {
+	return strings.TrimSuffix(slotStem(tenant, app, revision), "@") + "-template.service"
+}
+
 // ProxySocket names the unit that holds an app's listening address.
 func ProxySocket(tenant, app string) string { return proxyStem(tenant, app) + ".socket" }
 
 // ProxyService names the unit that runs an app's proxy.
 func ProxyService(tenant, app string) string { return proxyStem(tenant, app) + ".service" }
 
-// Ref is what a unit's name says about it. A slice has only a Tenant, and a
-// template has no Instance.
+// Ref is what a unit's name says about it. A slice has only a Tenant, and
+// neither kind of template has an Instance.
 type Ref struct {
 	Tenant, App, Revision, Instance string
-	Proxy                           bool
+	Proxy, ForkTemplate             bool
 }
 
-// ParseName takes apart the name of a slot, template, proxy or tenant's slice.
+// ParseName takes apart the name of a slot, unit template, fork template, proxy or tenant's slice.
 func ParseName(unit string) (Ref, bool) {
 	if m := slotUnit.FindStringSubmatch(unit); m != nil {
 		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Revision: m[3], Instance: m[4]}, true
+	}
+	if m := forkUnit.FindStringSubmatch(unit); m != nil {
+		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Revision: m[3], ForkTemplate: true}, true
 	}
 	if m := proxyUnit.FindStringSubmatch(unit); m != nil {
 		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Proxy: true}, true

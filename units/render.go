@@ -58,28 +58,36 @@ type Slot struct {
 	// Zero leaves the manager's default.
 	StopTimeout time.Duration
 	StopSignal  string
+	// Forked says that Command has the worker forked from the revision's ForkTemplate, and tells systemd which process that is.
+	Forked bool
 }
 
 // Render returns the template's unit file.
 func (s Slot) Render() (File, error) {
 	var b builder
-	s.begin(&b, "slot")
+	s.begin(&b, "slot %i")
 	b.set("ExecStart", b.checked(commandValue(s.Command, expandOnly("PORT"))))
 	b.set("Environment", "SCALWS_APP="+s.Tenant+"/"+s.App+" SCALWS_SLOT=%i")
-	s.renderPaths(&b)
+	s.renderPaths(&b, "%i")
 	b.set("Restart", "always")
 	b.set("RestartSec", "500ms")
 	return s.finish(&b)
 }
 
-// begin and finish write what slots and sessions have in common.
+// begin and finish write what slots, sessions and fork templates have in common.
 func (s Slot) begin(b *builder, noun string) {
 	b.check(checkName("tenant", s.Tenant), checkName("app", s.App), checkRevision(s.Revision))
 	b.section("Unit")
-	b.set("Description", "scalws "+noun+" %i of "+s.Tenant+"/"+s.App)
+	b.set("Description", "scalws "+noun+" of "+s.Tenant+"/"+s.App)
 	b.set("StartLimitIntervalSec", 0)
+	kind := "exec"
+	if s.Forked {
+		// The worker has the template's private /tmp, which systemd would else delete when the template stops.
+		b.set("JoinsNamespaceOf", ForkTemplateName(s.Tenant, s.App, s.Revision))
+		kind = "notify"
+	}
 	b.section("Service")
-	b.set("Type", "exec")
+	b.set("Type", kind)
 	b.set("Slice", SliceName(s.Tenant))
 }
 
@@ -96,11 +104,13 @@ func (s Slot) finish(b *builder) (File, error) {
 	if s.StopTimeout != 0 {
 		b.stopTimeout(s.StopTimeout, 0)
 	}
-	b.confineWorker(s.Tenant, s.User, append([]string{s.Directory}, s.Writable...), s.Command)
+	b.confineWorker(s.Tenant, s.User, s.writable(), s.Command)
 	return b.file(SlotTemplate(s.Tenant, s.App, s.Revision))
 }
 
-func (s Slot) renderPaths(b *builder) {
+func (s Slot) writable() []string { return append([]string{s.Directory}, s.Writable...) }
+
+func (s Slot) renderPaths(b *builder, ownDir string) {
 	if s.Directory != "" {
 		b.set("WorkingDirectory", b.checked(directoryValue(s.Directory)))
 	}
@@ -112,7 +122,7 @@ func (s Slot) renderPaths(b *builder) {
 		b.set("EnvironmentFile", path.Join(dir, "%i"))
 	}
 	if s.RuntimeDir != "" {
-		b.set("RuntimeDirectory", b.checked(runtimeDirValue(s.RuntimeDir))+"/%i")
+		b.set("RuntimeDirectory", b.checked(runtimeDirValue(s.RuntimeDir))+"/"+ownDir)
 		b.set("RuntimeDirectoryMode", "0700")
 		// A crashed worker's socket would keep its successor from binding.
 		b.set("RuntimeDirectoryPreserve", "no")

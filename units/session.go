@@ -24,7 +24,7 @@ type Session struct {
 // Render returns the template's unit file.
 func (s Session) Render() (File, error) {
 	var b builder
-	s.begin(&b, "session")
+	s.begin(&b, "session %i")
 	command := s.Command
 	if len(command) > 0 && strings.Contains(command[0], IdentityVariable) {
 		// systemd expands no variable in a program's path, and refuses a quote there, as in o'brien.
@@ -40,7 +40,7 @@ func (s Session) Render() (File, error) {
 		b.set("WorkingDirectory", "-"+withIdentity(b.checked(directoryValue(strings.ReplaceAll(own, IdentityVariable, identityMark)))))
 		paths.Directory = ""
 	}
-	paths.renderPaths(&b)
+	paths.renderPaths(&b, "%i")
 	// A new process would not be the session that its holder knows.
 	b.set("Restart", "no")
 	s.Limits.render(&b)

@@ -46,6 +46,8 @@ type State struct {
 	Job bool
 	// Freezer is a service's FreezerState. It tells only of freezes that systemd was asked for.
 	Freezer string
+	// Status is what a service has last told systemd of itself. It can be any text.
+	Status string
 }
 
 // FrozenBySystemd reports whether systemd has frozen a service, or is freezing it.
@@ -141,6 +143,7 @@ func (l *link) state(ctx context.Context, unit string) (State, error) {
 			property{serviceIface, "ExecMainCode", &code},
 			property{serviceIface, "ExecMainStatus", &s.ExitStatus},
 			property{serviceIface, "NRestarts", &s.Restarts},
+			property{serviceIface, "StatusText", &s.Status},
 			property{serviceIface, "ControlGroup", &s.ControlGroup})
 	case ".socket":
 		wanted = append(wanted, property{systemdName + ".Socket", "Result", &s.Result})

@@ -73,6 +73,8 @@ type App struct {
 	LastDecision *Entry           `json:"last_decision"`
 	Warnings     []string         `json:"warnings"`
 	Slots        []Slot           `json:"slots"`
+	// Templates are the units that workers are forked from, one for each revision that preloads.
+	Templates []Slot `json:"templates,omitempty"`
 }
 
 // AppState sums an app up in a word.
@@ -97,8 +99,10 @@ type Slot struct {
 	PID      int       `json:"pid"`
 	Since    time.Time `json:"since"`
 	InFlight int       `json:"in_flight"`
-	// MemoryBytes is what a standby really holds in RAM.
+	// MemoryBytes is what a standby or a template really holds in RAM.
 	MemoryBytes *uint64 `json:"memory_bytes,omitempty"`
+	// Forked marks a worker that came from a template.
+	Forked bool `json:"forked,omitempty"`
 	// Route is the path prefix of a slot that is not the default runtime's.
 	Route string `json:"route,omitempty"`
 	// Detail says why a slot is not ready.

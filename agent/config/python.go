@@ -21,6 +21,8 @@ var pythonSettings = []*setting{
 		func(s scope) *[]string { return &s.runtime.Python.Args }),
 	value("process_pool", boolean, "false", "Whether each worker is a slot of its own, which scalws can scale.",
 		func(s scope) *bool { return &s.runtime.Python.ProcessPool }),
+	value("preload", boolean, "false", "Whether the app is imported once, and each worker forked from that. It needs process_pool.",
+		func(s scope) *bool { return &s.runtime.Python.Preload }),
 	value("server_workers", integer(1, 1000), "2", "The workers of the one server, without process_pool.",
 		func(s scope) *int { return &s.runtime.Python.ServerWorkers }),
 }
@@ -42,6 +44,8 @@ func checkPythonSettings(s scope, v *visit) {
 	p := &s.runtime.Python
 	if p.ProcessPool {
 		p.ServerWorkers = 0 // it has no effect, so changing it makes no revision
+	} else if p.Preload {
+		s.faults.add(v.get("preload").place, "%s.preload: true forks a worker for each slot, so it needs process_pool: true; add that, or remove preload", v.path)
 	}
 	for _, arg := range p.Args {
 		if option, _, _ := strings.Cut(arg, "="); slices.Contains(ownOptions, option) {

@@ -37,6 +37,8 @@ type PythonServer struct {
 	Args          []string `json:"args,omitempty"`
 	ProcessPool   bool     `json:"process_pool,omitempty"`
 	ServerWorkers int      `json:"server_workers,omitempty"`
+	// Preload imports the app once, in a template, and forks each slot's worker from that.
+	Preload bool `json:"preload,omitempty"`
 }
 
 // A PHPPool is one FPM master and its children.

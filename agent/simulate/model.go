@@ -117,16 +117,18 @@ func (m *model) settle() { m.fleet.settle(m.now, m.boot) }
 
 // boot begins a worker's boot, unless it must wait for its turn.
 func (m *model) boot(w *worker) bool {
-	if w.readyAt = m.now + m.opts.BootTime; m.opts.BootCPU == 0 {
+	if w.readyAt = m.now + m.opts.BootTime; m.opts.BootCPU == 0 || m.processor.cores == 0 {
 		return true
 	}
-	if !pacing.HasRoom(m.processor.cores-m.coresUsed, float64(m.processor.boots)) {
+	if !m.forksCheaply() && !pacing.HasRoom(m.processor.cores-m.coresUsed, float64(m.processor.boots)) {
 		return false
 	}
 	w.readyAt = never
 	m.processor.start(request{isBoot: true, worker: w, service: m.opts.BootTime, cpu: m.opts.BootCPU})
 	return true
 }
+
+func (m *model) forksCheaply() bool { return m.opts.ForkTime > 0 && m.opts.ForkTime < pacing.CheapFork }
 
 // computed takes a request or a boot that needs the CPU no longer.
 func (m *model) computed(job request) {
@@ -237,7 +239,7 @@ func (m *model) closeWindow() {
 }
 
 func (m *model) decide(s policy.Snapshot) {
-	s.Time, s.App = m.origin.Add(m.now), m.app.ID()
+	s.Time, s.App, s.Forks = m.origin.Add(m.now), m.app.ID(), m.forksCheaply()
 	s.Ready, s.Target, s.WaitingStarts = m.fleet.ready(), m.fleet.target, m.fleet.waitingStarts()
 	if s.CPUUsed != nil {
 		m.coresUsed, s.CPUAvailable = pacing.ServingCores(&s), new(m.processor.cores)

@@ -16,6 +16,9 @@ import (
 // AnyConcurrency is that of an event loop, which takes every request that comes.
 const AnyConcurrency = maxServing
 
+// DefaultForkTime is about what a fork of a large Django app takes.
+const DefaultForkTime = 30 * time.Millisecond
+
 // Options are what the configuration does not say. None may be negative.
 type Options struct {
 	// ServiceTime is how long a request occupies a worker. Zero takes it from an export.
@@ -25,6 +28,8 @@ type Options struct {
 	// Zero takes RequestCPU and Cores from an export, and otherwise leaves CPU out of the model.
 	RequestCPU, BootCPU time.Duration
 	Cores               float64
+	// ForkTime, unless zero, takes the place of a boot, and is all spent computing. Zero is DefaultForkTime for an app that preloads.
+	ForkTime time.Duration
 	// SLO is the longest answer that is not late.
 	SLO time.Duration
 	// Concurrency is how many requests a worker serves at once. Zero takes it from the app.
@@ -97,6 +102,8 @@ func check(app *config.App, policies []Policy, opts Options) error {
 		return errPHP(app)
 	case len(policies) == 0 || len(policies) > maxPolicies:
 		return fmt.Errorf("%d policies are named; compare 1 to %d at a time", len(policies), maxPolicies)
+	case opts.ForkTime > app.Workers.StartTimeout:
+		return fmt.Errorf("a fork time of %v is over workers.start_timeout (%v), so no worker would start; change one of them", opts.ForkTime, app.Workers.StartTimeout)
 	case opts.BootTime > app.Workers.StartTimeout:
 		return fmt.Errorf("a boot time of %v is over workers.start_timeout (%v), so no worker would start; change one of them", opts.BootTime, app.Workers.StartTimeout)
 	case opts.BootCPU > opts.BootTime:
@@ -133,6 +140,13 @@ func assume(app *config.App, opts *Options) []string {
 	if opts.Concurrency == 0 {
 		opts.Concurrency = scaling.TargetConcurrency
 		note("workers.max_concurrency sets no cap; assumed that a worker serves %d at once (target_concurrency) and the rest wait. --concurrency N changes that.", opts.Concurrency)
+	}
+	if app.Runtime.Python.Preload && opts.ForkTime == 0 {
+		opts.ForkTime = DefaultForkTime
+		note("runtime.preload is true; assumed that a fork of %v takes the place of each boot. --fork-time D changes that.", opts.ForkTime)
+	}
+	if opts.ForkTime > 0 {
+		opts.BootTime, opts.BootCPU = opts.ForkTime, opts.ForkTime
 	}
 	if app.Workers.Standby > 0 {
 		note("Standbys are not counted as workers.")

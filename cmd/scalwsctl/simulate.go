@@ -59,6 +59,7 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 	flags.DurationVar(&o.BootTime, "boot-time", time.Second, "a worker is ready `D` after its start")
 	flags.DurationVar(&o.RequestCPU, "request-cpu", 0, "a request computes for `D` of its service time (default: as an export recorded)")
 	flags.DurationVar(&o.BootCPU, "boot-cpu", 0, "a boot computes for `D` of its time")
+	flags.DurationVar(&o.ForkTime, "fork-time", 0, "a worker is forked in `D`, in place of a boot (default with runtime.preload: "+simulate.DefaultForkTime.String()+")")
 	flags.Float64Var(&o.Cores, "cores", 0, "the app can have `N` cores (default: as an export recorded)")
 	flags.IntVar(&o.Concurrency, "concurrency", 0, "a worker serves `N` at once (default: max_concurrency, or else target_concurrency)")
 	flags.DurationVar(&o.SLO, "slo", 500*time.Millisecond, "an answer is late after `D`")
@@ -83,6 +84,8 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 			return cli.Usagef("--service-time is %v; give 1us or more, such as 50ms", o.ServiceTime)
 		case o.BootTime < 0:
 			return cli.Usagef("--boot-time is %v; give 0s or more", o.BootTime)
+		case o.ForkTime <= 0 && flags.Changed("fork-time"):
+			return cli.Usagef("--fork-time is %v; give a time above 0, such as 30ms", o.ForkTime)
 		case o.RequestCPU < 0 || o.BootCPU < 0:
 			return cli.Usagef("--request-cpu is %v and --boot-cpu %v; give 0s or more", o.RequestCPU, o.BootCPU)
 		case flags.Changed("cores") && !(o.Cores >= 0.01 && o.Cores <= 1e6):

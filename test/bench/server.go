@@ -28,6 +28,7 @@ type scalws struct {
 	name              string
 	min, max, standby int
 	interval          time.Duration
+	preload           bool
 	// scaling is the YAML of workers.scaling.
 	scaling string
 }
@@ -35,6 +36,7 @@ type scalws struct {
 var (
 	scalwsDemand  = scaled("scalws-demand", "{type: demand}", 10*time.Second)
 	scalwsStandby = scalwsDemand.withStandbys()
+	scalwsPreload = scalwsDemand.withPreload()
 )
 
 func scaled(name, scaling string, interval time.Duration) scalws {
@@ -52,11 +54,17 @@ func (s scalws) withStandbys() scalws {
 	return s
 }
 
+func (s scalws) withPreload() scalws {
+	s.name, s.preload = "scalws-preload", true
+	return s
+}
+
 func (s scalws) String() string { return s.name }
 
 func (scalws) needs() error { return nil }
 
 func (s scalws) config(w workload) string {
+	w.preload = s.preload
 	return fmt.Sprintf(`server: {optimizer: {interval: %s}}
 tenants:
   acme:

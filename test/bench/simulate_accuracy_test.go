@@ -26,6 +26,7 @@ func TestSimulationAccuracy(t *testing.T) {
 		trace    func() (trace, error)
 	}{
 		{"storefront", storefront, scalwsDemand, step(70 * time.Second)},
+		{"storefront-preload", storefront, scalwsPreload, step(70 * time.Second)},
 		{"cpu-django", cpuBoundStorefront, scalwsDemand, cpuBoundTrace},
 		{"cpu-node", cruncher, scalwsByCPU, cpuBoundTrace},
 		{"sleeper-demand", sleeper, scalwsDemand, step(90 * time.Second)},
@@ -68,7 +69,7 @@ func (a accuracy) String() string {
 
 func measureAccuracy(t *testing.T, b *testbed.Bed, s scalws, w workload, tr trace) accuracy {
 	live, times := runLive(t, b, s, w, tr)
-	flags, err := times.flags()
+	flags, err := times.flags(!s.preload)
 	b.Must(err)
 	a := accuracy{Live: live, Changes: len(b.Entries(workloadID, "applied", "rolled_back")), Flags: flags}
 	a.Simulated, _ = simulate(b, b.WriteFile("trace.csv", tr.csv()), live.Requests, flags...)

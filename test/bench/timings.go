@@ -72,18 +72,21 @@ func (m *timings) pause() time.Duration {
 	return 200 * time.Millisecond
 }
 
-// flags are those of `scalwsctl simulate`.
-func (m *timings) flags() ([]string, error) {
-	if m.bootMs.weight == 0 || m.serviceMs.weight == 0 {
+// flags are those of `scalwsctl simulate`. Forks are over between two looks, so they keep the simulator's own time.
+func (m *timings) flags(boots bool) ([]string, error) {
+	if boots && m.bootMs.weight == 0 || m.serviceMs.weight == 0 {
 		return nil, fmt.Errorf("timed %g boots and %g requests with their CPU; the simulation needs one of each", m.bootMs.weight, m.serviceMs.weight)
 	}
 	boot, service := m.bootMs.value(), m.serviceMs.value()
 	// Helper threads can use more CPU than the time that passes, but a simulated worker has one thread.
-	return []string{
+	flags := []string{
 		fmt.Sprintf("--service-time=%.2fms", service), fmt.Sprintf("--request-cpu=%.2fms", min(m.requestCPUMs.value(), service)),
-		fmt.Sprintf("--boot-time=%.0fms", boot), fmt.Sprintf("--boot-cpu=%.0fms", min(m.bootCPUMs.value(), boot)),
 		fmt.Sprintf("--cores=%.2f", m.cores.value()),
-	}, nil
+	}
+	if boots {
+		flags = append(flags, fmt.Sprintf("--boot-time=%.0fms", boot), fmt.Sprintf("--boot-cpu=%.0fms", min(m.bootCPUMs.value(), boot)))
+	}
+	return flags, nil
 }
 
 // slotCPU is the CPU time of a process's cgroup so far, and how long the main threads in it have waited for a core.

@@ -23,7 +23,8 @@ type workload struct {
 	app string
 	env map[string]string
 	// node is false for a WSGI app.
-	node bool
+	node    bool
+	preload bool
 	// modules names the Debian package of each Python module that the app imports.
 	modules map[string]string
 }
@@ -65,7 +66,7 @@ func (w workload) install(b *testbed.Bed) string { return b.InstallApp(w.app, w.
 
 // runtime is the YAML that runs the installed app under scalws.
 func (w workload) runtime() string {
-	kind := `type: python, app: "app:application", process_pool: true`
+	kind := fmt.Sprintf(`type: python, app: "app:application", process_pool: true, preload: %t`, w.preload)
 	if w.node {
 		kind = "type: node, command: [node, server.js]"
 	}

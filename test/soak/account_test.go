@@ -17,9 +17,10 @@ func (s span) overlaps(other span) bool {
 	return s.from.Before(other.until) && other.from.Before(s.until)
 }
 
-// A death is the span in which one of the shop's processes stopped answering.
+// A death is the span in which one of an app's processes stopped answering.
 type death struct {
 	span
+	app         string
 	pid         int
 	proxy, hung bool
 }
@@ -51,7 +52,7 @@ func (s *soak) account(reports []testbed.Report, deliveries map[string][]testbed
 		s.accountFlow(flows[i].app, report, func(e testbed.Exchange) *death {
 			for _, d := range s.deaths {
 				reached := len(deliveries[e.ID]) == 0 || slices.ContainsFunc(deliveries[e.ID], func(at testbed.Delivery) bool { return at.PID == d.pid })
-				if flows[i].app == shop && d.overlaps(span{e.Start, e.End}) && (d.proxy || reached) {
+				if flows[i].app == d.app && d.overlaps(span{e.Start, e.End}) && (d.proxy || reached) {
 					return &d
 				}
 			}

@@ -29,11 +29,14 @@ var faults = []fault{
 	{"app comes and goes", (*soak).hostGuest},
 	{"bad config", func(s *soak) { s.reloadInVain("tenants: [") }},
 	{"bad revision", func(s *soak) { s.reloadInVain(s.configWith("CRASH_AFTER_MS: 0")) }},
-	{"kill worker", func(s *soak) { s.endSlot(admin.SlotReady, false, s.signal(syscall.SIGKILL)) }},
+	{"kill worker", func(s *soak) { s.endSlot(shop, admin.SlotReady, false, s.signal(syscall.SIGKILL)) }},
+	{"kill fork", func(s *soak) { s.endSlot(forked, admin.SlotReady, false, s.signal(syscall.SIGKILL)) }},
+	{"kill template", (*soak).killTemplate},
+	{"restart forks", func(s *soak) { s.Ctl("restart", forked) }},
 	{"kill standby", (*soak).killStandby},
 	{"kill session", (*soak).killSuspendedSession},
 	{"hang worker", (*soak).hangWorker},
-	{"stop slot", func(s *soak) { s.endSlot(admin.SlotReady, false, s.stopUnit) }},
+	{"stop slot", func(s *soak) { s.endSlot(shop, admin.SlotReady, false, s.stopUnit) }},
 	{"daemon-reload", func(s *soak) { s.Systemctl("daemon-reload") }},
 	{"daemon-reexec", func(s *soak) { s.disturbManager("daemon-reexec") }},
 	{"restart bus", func(s *soak) { s.disturbManager("restart", "dbus.service") }},
@@ -115,32 +118,39 @@ func (s *soak) signal(sig syscall.Signal) func(admin.Slot) {
 
 func (s *soak) stopUnit(slot admin.Slot) { s.Exec("systemctl", "--user", "stop", slot.Unit) }
 
-func (s *soak) endSlot(state admin.SlotState, hung bool, end func(admin.Slot)) {
+func (s *soak) endSlot(id string, state admin.SlotState, hung bool, end func(admin.Slot)) {
 	var slots []admin.Slot
-	s.WaitApp(shop, "has a slot that is "+string(state), func(app admin.App) bool {
+	s.WaitApp(id, "has a slot that is "+string(state), func(app admin.App) bool {
 		slots = slices.DeleteFunc(app.Slots, func(slot admin.Slot) bool { return slot.State != state })
 		return len(slots) > 0
 	})
 	slot, from := slots[s.random.IntN(len(slots))], time.Now()
 	end(slot)
-	s.WaitApp(shop, "has replaced the worker", func(app admin.App) bool {
+	s.WaitApp(id, "has replaced the worker", func(app admin.App) bool {
 		return !slices.ContainsFunc(app.Slots, func(other admin.Slot) bool { return other.PID == slot.PID })
 	})
-	s.deaths = append(s.deaths, death{span: span{from, time.Now()}, pid: slot.PID, hung: hung})
+	s.deaths = append(s.deaths, death{span: span{from, time.Now()}, app: id, pid: slot.PID, hung: hung})
+}
+
+// killTemplate notes no death, since it may cost no request.
+func (s *soak) killTemplate() {
+	old := s.App(forked).Templates[0]
+	s.signal(syscall.SIGKILL)(old)
+	s.WaitApp(forked, "has a new template", func(app admin.App) bool { return len(app.Templates) == 1 && app.Templates[0].PID != old.PID })
 }
 
 // killStandby first makes room for one.
 func (s *soak) killStandby() {
 	s.Ctl("pause", shop)
 	s.Ctl("scale", shop, "2")
-	s.endSlot(admin.SlotStandby, false, s.signal(syscall.SIGKILL))
+	s.endSlot(shop, admin.SlotStandby, false, s.signal(syscall.SIGKILL))
 	s.Ctl("resume", shop)
 }
 
 // hangWorker pauses the policy, which could make the worker a standby before any request has found it hung.
 func (s *soak) hangWorker() {
 	s.Ctl("pause", shop)
-	s.endSlot(admin.SlotReady, true, s.signal(syscall.SIGSTOP))
+	s.endSlot(shop, admin.SlotReady, true, s.signal(syscall.SIGSTOP))
 	s.Ctl("resume", shop)
 }
 
@@ -156,7 +166,7 @@ func (s *soak) killProxy() {
 	pid, from := s.proxyPID(shop), time.Now()
 	s.Must(syscall.Kill(pid, syscall.SIGKILL))
 	s.WaitFor("the proxy is gone", func() bool { return syscall.Kill(pid, 0) != nil })
-	s.deaths = append(s.deaths, death{span: span{from, time.Now()}, proxy: true})
+	s.deaths = append(s.deaths, death{span: span{from, time.Now()}, app: shop, proxy: true})
 	s.WaitFor("the proxy is back", func() bool { return s.Property(proxyUnit(shop), "ActiveState") == "active" })
 }
 

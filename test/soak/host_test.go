@@ -18,16 +18,18 @@ const (
 	wiki     = "acme/wiki"
 	cold     = "acme/cold"
 	guest    = "acme/guest"
+	forked   = "acme/forked"
 	sessions = "acme/agents"
 	blog     = "beta/blog"
 	nap      = "beta/nap"
 
-	shopAddress  = "127.0.0.1:8080"
-	wikiAddress  = "127.0.0.1:8081"
-	coldAddress  = "127.0.0.1:8082"
-	guestAddress = "127.0.0.1:8083"
-	blogAddress  = "127.0.0.1:8090"
-	napAddress   = "127.0.0.1:8091"
+	shopAddress   = "127.0.0.1:8080"
+	wikiAddress   = "127.0.0.1:8081"
+	coldAddress   = "127.0.0.1:8082"
+	guestAddress  = "127.0.0.1:8083"
+	forkedAddress = "127.0.0.1:8084"
+	blogAddress   = "127.0.0.1:8090"
+	napAddress    = "127.0.0.1:8091"
 )
 
 func (s *soak) config() string { return s.configWith("KEEP_ALIVE_MS: 250") }
@@ -57,6 +59,10 @@ tenants:
         listen: `+wikiAddress+`
         runtime: {type: php-fpm, directory: "{{dir}}/wiki/public", php: {max_children: 2}}
       cold: {listen: `+coldAddress+`, runtime: *node, workers: {min: 0, max: 1, idle_timeout: 200ms}}
+      forked:
+        listen: `+forkedAddress+`
+        runtime: {type: python, directory: "{{dir}}/forked", app: "app:app", process_pool: true, preload: true}
+        workers: {min: 2, max: 3, standby: 1, stop_timeout: 5s, max_requests: 200}
       %s
     pools:
       agents:
@@ -81,6 +87,7 @@ var flows = []flow{
 	{shop, testbed.Traffic{Address: shopAddress, Clients: 8, Delay: 5 * time.Millisecond, SlowPost: 200 * time.Millisecond}},
 	{shop, testbed.Traffic{Address: shopAddress, Path: "/api", Clients: 2}},
 	{wiki, testbed.Traffic{Address: wikiAddress, Clients: 2}},
+	{forked, testbed.Traffic{Address: forkedAddress, Clients: 2}},
 	{blog, testbed.Traffic{Address: blogAddress, Clients: 48, Period: 25 * time.Millisecond, Bulk: true}},
 	{blog, testbed.Traffic{Address: blogAddress}},
 	// These pauses are spread over the moments at which the workers and then the proxy leave.
@@ -95,7 +102,7 @@ func (s *soak) settle() {
 		apps := slices.DeleteFunc(s.Status().Apps, func(app admin.App) bool { return app.Min == 0 })
 		var known []string
 		for _, app := range apps {
-			if app.State != admin.AppRunning || app.Ready != app.Target || slices.ContainsFunc(app.Slots, unsettled) {
+			if app.State != admin.AppRunning || app.Ready != app.Target || slices.ContainsFunc(slices.Concat(app.Slots, app.Templates), unsettled) {
 				return fmt.Errorf("%s is %s, with a target of %d and the slots %+v", app.ID, app.State, app.Target, app.Slots)
 			}
 			for _, slot := range app.Slots {

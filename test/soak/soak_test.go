@@ -63,6 +63,7 @@ func TestSoak(t *testing.T) {
 			s.requests = 1_000_000
 		}
 		b.InstallApp("php", "wiki")
+		b.InstallApp("forked", "forked")
 		b.InstallApp("session", "session")
 		s.agent = b.Serve(s.config())
 		s.settle()

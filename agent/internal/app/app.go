@@ -12,6 +12,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/agent/internal/templates"
 	"github.com/scalws/scalws/agent/internal/tenant"
 	"github.com/scalws/scalws/agent/internal/workers"
 	"github.com/scalws/scalws/units"
@@ -35,6 +36,8 @@ type intent struct {
 	// DeployError says why the last deploy failed.
 	DeployError string `json:"deploy_error,omitempty"`
 	OOMKills    uint64 `json:"oom_kills,omitempty"`
+	// Unforkable holds the revisions that preload, but whose slots must boot by themselves.
+	Unforkable templates.Refusals `json:"unforkable,omitempty"`
 
 	// These two are only read. Agents before releases had settings wrote them in place of the above.
 	ServingRevisions revisions `json:"serving,omitempty"`
@@ -43,9 +46,10 @@ type intent struct {
 
 // An App is safe for concurrent use.
 type App struct {
-	loop    *loop.Loop
-	workers *workers.Set
-	front   *front.Front
+	loop      *loop.Loop
+	workers   *workers.Set
+	templates *templates.Set
+	front     *front.Front
 
 	intent intent
 	// earlier are the releases that served before, the latest first.
@@ -81,10 +85,11 @@ func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
 		Size: func() int { return a.inWorkers(a.intent.Target) }, Reconcile: a.reconcile, Observed: a.observed,
 	})
 	a.front = front.New(a.loop, &a.intent.Binding, a.reported)
-	a.workers = workers.New(a.loop, a.front, workers.Owner{
+	owner := workers.Owner{
 		Settings: func(revision string) *config.Workers { return &a.settingsOf(revision).Workers },
 		Failed:   a.workerFailed, OOMKills: &a.intent.OOMKills,
-	})
+	}
+	a.workers, a.templates = workers.New(a.loop, a.front, owner), templates.New(a.loop, owner, &a.intent.Unforkable)
 	a.fallback = fallbackSettings(a.loop, a.intent.Bound, nil)
 	a.migrateReleases()
 	return a
@@ -98,7 +103,7 @@ func (a *App) Adopt(files []string, live map[string]units.State) {
 			*a.fallback = *fallbackSettings(a.loop, a.intent.Bound, &plan)
 		}
 		for unit, state := range live {
-			a.workers.Adopt(unit, state)
+			a.setOf(unit).Adopt(unit, state)
 		}
 	})
 }
@@ -115,11 +120,25 @@ func (a *App) Close() {
 	})
 	a.loop.Close()
 	a.loop.Locked(a.front.CloseControl)
+	a.loop.Locked(a.templates.CloseSocket)
 }
+
+// sets returns those that keep the app's slots and its templates.
+func (a *App) sets() [2]*workers.Set { return [...]*workers.Set{a.workers, a.templates.Set} }
+
+func (a *App) setOf(unit string) *workers.Set {
+	if ref, _ := units.ParseName(unit); ref.ForkTemplate {
+		return a.templates.Set
+	}
+	return a.workers
+}
+
+// empty reports whether the app has neither a slot nor a template.
+func (a *App) empty() bool { return len(a.workers.Slots())+len(a.templates.Slots()) == 0 }
 
 func (a *App) observed(unit string, state units.State) {
 	if !a.front.Observed(unit, state) {
-		a.workers.Observed(unit, state)
+		a.setOf(unit).Observed(unit, state)
 	}
 }
 
@@ -128,8 +147,11 @@ func (a *App) reconcile() {
 	a.reconcileWindow()
 	a.reconcileSleep()
 	a.workers.CheckHealth()
+	a.templates.CheckHealth()
 	a.cutOver()
-	a.workers.Resize(a.groups(), !a.closed && !a.hasReady(a.intent.Serving, 1))
+	groups := a.groups()
+	a.templates.Follow(groups, a.workers, !a.halted())
+	a.workers.Resize(groups, !a.closed && !a.hasReady(a.intent.Serving, 1))
 	a.loop.Flush()
 	a.publish()
 	a.front.Reconcile(a.wantedFront())

@@ -99,10 +99,12 @@ func (a *App) problem() string {
 
 func (a *App) commit(c *change, by string) loop.Goal {
 	l, wasRunning := a.loop, a.running
-	a.front.OpenControl(c.account.UID)
+	a.openSockets(c.account.UID)
 	a.configured, a.account, l.Optimizer, a.running, a.intent.Generation = c.cfg, c.account, c.optimizer, true, c.generation
-	a.workers.LimitsChanged()
-	a.workers.RetryNow()
+	for _, set := range a.sets() {
+		set.LimitsChanged()
+		set.RetryNow()
+	}
 	l.Engage()
 	l.SaveDurably()
 	if !wasRunning {
@@ -147,9 +149,15 @@ func (a *App) updateSettings(c *change) {
 	}
 }
 
+func (a *App) openSockets(uid int) {
+	a.front.OpenControl(uid)
+	a.templates.Allow(uid)
+}
+
 func (a *App) observeAll() {
 	a.front.ObserveAll()
 	a.workers.ObserveAll()
+	a.templates.ObserveAll()
 }
 
 func (a *App) keepInBounds(by string) {
@@ -186,21 +194,21 @@ func (a *App) awaitProxy() {
 		return
 	}
 	if uid, err := tenant.UID(a.intent.Serving.main().User); err == nil {
-		a.front.OpenControl(uid)
+		a.openSockets(uid)
 	} else {
 		a.loop.Logf("open the control socket: %v", err)
 	}
 }
 
 // stopped reports whether none of the app's units runs.
-func (a *App) stopped() bool { return len(a.workers.Slots()) == 0 && a.front.Down() }
+func (a *App) stopped() bool { return a.empty() && a.front.Down() }
 
 // Remove deletes the files of a retired app, and with forget its intent too. It then
 // closes the app. It reports false, and does nothing, if the app has been put back meanwhile.
 func (a *App) Remove(forget bool) (removed bool) {
 	l := a.loop
 	l.Locked(func() {
-		if removed = !a.running && len(a.workers.Slots()) == 0 && a.front.LastSeenDown(); removed {
+		if removed = !a.running && a.empty() && a.front.LastSeenDown(); removed {
 			a.front.Remove()
 			l.RemoveFiles()
 		}

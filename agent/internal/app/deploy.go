@@ -40,11 +40,11 @@ func (a *App) goal(deploys bool, met func() bool) loop.Goal {
 	}}
 }
 
-// patience allows a stop_timeout each to the proxy, the drain and the stop.
+// patience allows a start_timeout each to a template and the workers, and a stop_timeout each to the proxy, the drain and the stop.
 func (a *App) patience() (longest time.Duration) {
 	for _, r := range [...]*release{a.intent.Serving, a.intent.Pending} {
 		if r != nil {
-			longest = max(longest, r.Settings.Workers.StartTimeout+3*r.Settings.Workers.StopTimeout+2*loop.JobTimeout)
+			longest = max(longest, 2*r.Settings.Workers.StartTimeout+3*r.Settings.Workers.StopTimeout+2*loop.JobTimeout)
 		}
 	}
 	return longest

@@ -42,12 +42,21 @@ func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTim
 	})
 	for _, rev := range rs {
 		env := l.EnvDir(cfg.ID(), rev.ID)
-		all = append(all, units.Slot{
+		slot := units.Slot{
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
 			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(l.ServerConfig(cfg.ID(), rev.ID)),
 			StopTimeout: stopTimeout, StopSignal: rev.StopSignal,
 			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: env, RuntimeDir: layout.SlotsDir(cfg.ID(), rev.ID),
-		})
+		}
+		if rev.Preloads() {
+			socket := l.TemplateSocket(cfg.ID(), rev.ID)
+			if err := layout.CheckSocketPath(socket); err != nil {
+				return nil, fmt.Errorf("%s: its template: %w", cfg.ID(), err)
+			}
+			slot.Forked, slot.Command = true, append([]string{l.ForkProgram(), "--agent", l.ForkSocket(cfg.ID()), "--template", socket, "--"}, slot.Command...)
+			all = append(all, units.ForkTemplate{Slot: slot, Command: rev.TemplateArgv(l.TemplateModules(cfg.ID(), rev.ID), socket)})
+		}
+		all = append(all, slot)
 	}
 	var files []units.File
 	for _, unit := range all {

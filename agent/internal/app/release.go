@@ -135,7 +135,7 @@ func (a *App) current() revisions {
 }
 
 func (a *App) usesRevision(id string) bool {
-	return (a.running || !a.closed) && a.current().find(id) != nil || a.workers.Has(id)
+	return (a.running || !a.closed) && a.current().find(id) != nil || a.workers.Has(id) || a.templates.Has(id)
 }
 
 // releaseOf returns the release that a revision's slots run under, or nil if none is known.

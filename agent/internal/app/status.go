@@ -8,6 +8,7 @@ import (
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/internal/slot"
+	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/agent/internal/workers"
 	"github.com/scalws/scalws/policy"
 )
@@ -40,14 +41,33 @@ func (a *App) status() admin.App {
 		}
 	}
 	for _, s := range a.workers.Slots() {
-		shown := admin.Slot{Unit: s.Unit, Route: s.Route, State: slotState(s), PID: s.Process.PID, Since: s.Since.UTC(), InFlight: a.front.InFlight(s), Detail: s.Detail}
+		shown := show(s)
+		shown.InFlight, shown.Forked = a.front.InFlight(s), s.Forked()
+		if why := s.WhyNotForked(); why != "" && shown.Detail == "" && a.templates.Has(s.Revision) {
+			shown.Detail = "booted by itself: " + wire.Printable(why, wire.MaxDetail)
+		}
 		if s.Phase == slot.Frozen {
 			status.Standby++
 			shown.MemoryBytes = a.loop.MemoryBytes(s.Cgroup())
 		}
 		status.Slots = append(status.Slots, shown)
 	}
+	for _, s := range a.templates.Slots() {
+		shown := show(s)
+		shown.MemoryBytes = a.loop.MemoryBytes(s.Cgroup())
+		status.Templates = append(status.Templates, shown)
+	}
 	return status
+}
+
+func show(s *workers.Slot) admin.Slot {
+	return admin.Slot{Unit: s.Unit, Route: s.Route, State: slotState(s), PID: s.Process.PID, Since: s.Since.UTC(), Detail: s.Detail}
+}
+
+// Notes are what a deploy that has succeeded should tell all the same.
+func (a *App) Notes() (notes []string) {
+	a.loop.Locked(func() { notes = a.templates.Refusals() })
+	return notes
 }
 
 // target is in workers, and 0 for an app that takes no more requests.
@@ -80,7 +100,7 @@ func slotState(s *workers.Slot) admin.SlotState {
 
 func (a *App) summary() admin.AppState {
 	switch {
-	case a.closed && len(a.workers.Slots()) == 0:
+	case a.closed && a.empty():
 		return admin.AppStopped
 	case a.halted():
 		return admin.AppStopping
@@ -100,7 +120,8 @@ func (a *App) summary() admin.AppState {
 }
 
 func (a *App) warnings() []string {
-	warnings, slots := append([]string{}, a.front.Warnings()...), a.workers.Slots()
+	warnings, slots := append([]string{}, a.front.Warnings()...), slices.Concat(a.templates.Slots(), a.workers.Slots())
+	warnings = append(warnings, a.templates.Refusals()...)
 	if a.intent.DeployError != "" {
 		warnings = append(warnings, a.intent.DeployError)
 	}
@@ -129,6 +150,9 @@ func (a *App) why() []string {
 	why := []string{cmp.Or(l.Origin("target"), fmt.Sprintf("The target has been %d since the app started.", a.target()))}
 	if refusal := a.workers.OverBudget(); refusal != "" {
 		why = append(why, "A slot waits to start: "+refusal+".")
+	}
+	if !a.asleep() && a.ready() < a.target() && a.templates.Awaited(a.intent.Serving.main().ID) {
+		why = append(why, "A start waits for the template, which has yet to import the app.")
 	}
 	if l.WaitsToBoot() {
 		why = append(why, "A start waits for its turn: no more workers boot at once than the host has free cores for.")

@@ -107,6 +107,7 @@ func (a *App) closeWindow(end time.Time) {
 	w := &a.window
 	s := telemetry.Snapshot(w.open)
 	a.workers.CheckKernel(s.InFlight > 0)
+	a.templates.CheckKernel(s.InFlight > 0)
 	a.readCPU()
 	a.cpu.window.Fill(&s, w.open.Served)
 	a.loop.LastWindow = a.decide(end, s)
@@ -117,6 +118,7 @@ func (a *App) closeWindow(end time.Time) {
 func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 	w, serving := &a.window, a.intent.Serving
 	s.Time, s.Ready, s.Target, s.WaitingStarts = at.UTC(), a.ready(), a.inWorkers(a.intent.Target), a.workers.WaitingStarts(serving.main().ID)
+	s.Forks = a.templates.CanFork(serving.main().ID) && a.workers.ForksCheaply(serving.main().ID)
 	// While extra snapshots are being taken, a window's averages are older news.
 	newest := s.Extra || !a.extras.sampler.Busy() || !a.takesExtras()
 	if a.measureCores(&s, newest); newest {
@@ -128,6 +130,7 @@ func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 		a.intent.Target = target
 	}
 	a.workers.WeighStandbys(&s)
+	a.templates.WeighStandbys(&s)
 	if !s.Extra && (!a.rests(before, &s) || at.Sub(w.savedAt).Abs() >= restingSave) {
 		w.savedAt = at
 		a.loop.Save()

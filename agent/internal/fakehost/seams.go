@@ -163,7 +163,7 @@ func (k kernel) ReadMemory(cgroup string) (m cgroupfs.Memory, err error) {
 
 func (k kernel) RunnableThreads(cgroup string) (n int, err error) {
 	k.w.locked(func() {
-		if u := k.w.unit(path.Base(cgroup)); u.pid != 0 && !u.listening && !u.frozen {
+		if u := k.w.unit(path.Base(cgroup)); u.pid != 0 && !u.listening && !u.frozen && (u.status == "" || !u.ref.ForkTemplate) {
 			n = 1
 		}
 	})

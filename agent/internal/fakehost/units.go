@@ -18,6 +18,7 @@ const (
 	Broken     = "broken"       // it exits before it listens
 	NeverReady = "never-ready"  // it computes for ever, and does not listen
 	SlowToExit = "slow-to-exit" // it ignores SIGTERM
+	Unforkable = "unforkable"   // it is sound, but its template refuses to fork
 )
 
 type unit struct {
@@ -33,8 +34,8 @@ type unit struct {
 	listen         string
 	closedByReload bool
 
-	behaviour       string
-	listening, hung bool
+	behaviour, status string
+	listening, hung   bool
 	// frozen is the kernel's state, and frozenByAgent says who set it.
 	frozen, frozenByAgent bool
 	// terminatedAt is when it got SIGTERM, and leftAt when the agent took it out of the rotation.
@@ -55,7 +56,7 @@ func (w *World) unit(name string) *unit {
 }
 
 func (u *unit) state() units.State {
-	s := units.State{Active: u.active, Sub: u.sub, PID: u.pid, Restarts: u.restarts, Job: u.stopped != nil, ExitStatus: u.exitStatus}
+	s := units.State{Active: u.active, Sub: u.sub, PID: u.pid, Restarts: u.restarts, Job: u.stopped != nil, ExitStatus: u.exitStatus, Status: u.status}
 	if s.ExitSignal = u.exitStatus == int(syscall.SIGKILL); u.pid != 0 {
 		s.ControlGroup = "/scalws.slice/" + units.SliceName(u.ref.Tenant) + "/" + u.name
 	}
@@ -89,7 +90,7 @@ func (w *World) inLife(u *unit, d time.Duration, f func()) {
 // setting returns a value in the unit's file, as systemd has loaded it.
 func (w *World) setting(u *unit, key string) (value string, loaded bool) {
 	file := u.name
-	if u.isWorker() {
+	if u.isWorker() && !u.ref.ForkTemplate {
 		file = units.SlotTemplate(u.ref.Tenant, u.ref.App, u.ref.Revision)
 	}
 	text, loaded := w.loaded[file]
@@ -127,17 +128,29 @@ func (w *World) newProcess(u *unit) {
 
 func (w *World) startWorker(u *unit) {
 	command, _ := w.setting(u, "ExecStart")
-	u.behaviour = strings.Trim(command[strings.LastIndexByte(command, ' ')+1:], `"`)
+	u.behaviour, u.status = strings.Trim(command[strings.LastIndexByte(command, ' ')+1:], `"`), ""
 	w.newProcess(u)
 	w.enter(u, "active", "running")
+	if strings.Contains(command, "scalws-fork") {
+		w.fork(u)
+	} else {
+		w.boot(u)
+	}
+}
+
+func (w *World) boot(u *unit) {
 	w.inLife(u, 20*time.Millisecond+w.upTo("boot "+u.name, time.Second), func() {
-		switch u.behaviour {
-		case Broken:
+		switch {
+		case u.behaviour == Broken:
 			w.exit(u, 1)
-		case NeverReady:
-		default:
+		case u.behaviour == NeverReady:
+		case !u.ref.ForkTemplate:
 			u.listening = true
 			w.app(u.ref).update()
+		case u.behaviour == Unforkable:
+			w.setStatus(u, "Cannot fork: its import leaves a thread")
+		default:
+			w.setStatus(u, readyToFork)
 		}
 	})
 }
@@ -202,7 +215,7 @@ func (w *World) stop(u *unit) <-chan struct{} {
 }
 
 func (w *World) deliverTerm(u *unit) {
-	if u.isWorker() && !u.terminatedAt.IsZero() && !u.frozen && !u.hung && u.behaviour != SlowToExit {
+	if u.isWorker() && !u.terminatedAt.IsZero() && !u.frozen && !u.hung && (u.behaviour != SlowToExit || u.ref.ForkTemplate) {
 		w.inLife(u, w.upTo("exit "+u.name, 50*time.Millisecond), func() { w.exit(u, 0) })
 	}
 }

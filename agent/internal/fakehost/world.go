@@ -190,11 +190,12 @@ type Agent struct {
 	killed    bool
 	changed   func(unit string)
 	listeners map[string]link.Handler // by path
+	finders   map[string]link.TemplateFinder
 }
 
 // NewAgent takes the place of the last, which must have ended.
 func (w *World) NewAgent() *Agent {
-	a := &Agent{w: w, listeners: map[string]link.Handler{}}
+	a := &Agent{w: w, listeners: map[string]link.Handler{}, finders: map[string]link.TemplateFinder{}}
 	w.locked(func() { w.agent = a })
 	return a
 }
@@ -203,7 +204,8 @@ func (w *World) NewAgent() *Agent {
 func (a *Agent) Platform() platform.Platform {
 	return platform.Platform{
 		Systemd: systemd{a}, UnitDir: unitDir{a}, Kernel: kernel{a}, Disk: disk{a}, Listen: a.listen,
-		CheckAddress: func(string) error { return nil },
+		ListenForForks: a.listenForForks,
+		CheckAddress:   func(string) error { return nil },
 		UnitLog: func(context.Context, string, string, time.Time) ([]string, error) {
 			return []string{"its last words"}, nil
 		},

@@ -55,6 +55,22 @@ func (l Layout) ServerConfig(app, revision string) string {
 	return filepath.Join(l.ControlDir(app), revision+".conf")
 }
 
+// ForkProgram is the path of scalws-fork.
+func (l Layout) ForkProgram() string { return filepath.Join(filepath.Dir(l.Proxy), "scalws-fork") }
+
+// ForkSocket is where an app's slots ask the agent to move their workers.
+func (l Layout) ForkSocket(app string) string { return filepath.Join(l.ControlDir(app), "fork.sock") }
+
+// TemplateModules is the directory of the code that a revision's template runs.
+func (l Layout) TemplateModules(app, revision string) string {
+	return filepath.Join(l.ControlDir(app), revision+".template")
+}
+
+// TemplateSocket is where a revision's slots ask its template for a fork.
+func (l Layout) TemplateSocket(app, revision string) string {
+	return filepath.Join(l.RuntimeRoot, SlotsDir(app, revision), units.ForkTemplateDir, "s")
+}
+
 // EnvFile has a revision's environment. Beside it, a file for each slot has its PORT.
 const EnvFile = "env"
 

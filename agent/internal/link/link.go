@@ -1,4 +1,4 @@
-// Package link is the agent's end of the control socket that a proxy dials.
+// Package link is the agent's end of the sockets that a tenant's processes dial: a proxy's, and that for forks.
 package link
 
 import (
@@ -51,6 +51,16 @@ type Listener struct {
 
 // Listen makes a socket that only the given user can reach.
 func Listen(path string, uid int, h Handler) (*Listener, error) {
+	socket, err := listenFor(uid, path)
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{socket: socket}
+	go l.accept(h)
+	return l, nil
+}
+
+func listenFor(uid int, path string) (*net.UnixListener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -62,9 +72,7 @@ func Listen(path string, uid int, h Handler) (*Listener, error) {
 		_ = socket.Close()
 		return nil, fmt.Errorf("give the control socket to the tenant: %w", err)
 	}
-	l := &Listener{socket: socket}
-	go l.accept(h)
-	return l, nil
+	return socket, nil
 }
 
 // Close also ends the connection.

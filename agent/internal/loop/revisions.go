@@ -51,6 +51,9 @@ func (l *Loop) WriteRevision(rev *runtimes.Revision) error {
 	if err == nil && rev.ServerConfig != "" {
 		err = l.writeServerConfig(rev)
 	}
+	if err == nil && rev.Preloads() {
+		err = l.writeTemplateModules(rev)
+	}
 	files.written = err == nil
 	return err
 }
@@ -65,6 +68,15 @@ func (l *Loop) writeServerConfig(rev *runtimes.Revision) error {
 		return err
 	}
 	return l.Host.Disk.Chown(path, uid, -1)
+}
+
+func (l *Loop) writeTemplateModules(rev *runtimes.Revision) error {
+	dir := l.Host.TemplateModules(l.ID, rev.ID)
+	err := l.Host.Disk.MkdirAll(dir, 0o755)
+	for name, text := range runtimes.TemplateModules() {
+		err = errors.Join(err, l.Host.Disk.Write(filepath.Join(dir, name), []byte(text), 0o644))
+	}
+	return err
 }
 
 // WriteEnv writes a file of a revision's environment. Values stay out of unit files and their properties, which anyone can read.
@@ -88,7 +100,9 @@ func (l *Loop) RemoveRevisions(inUse func(revision string) bool) {
 		}
 		h := l.Host
 		_ = h.Disk.Remove(filepath.Join(h.RuntimeRoot, layout.SlotsDir(l.ID, id))) // systemd has emptied it, if it made it
-		err := errors.Join(h.Units.Remove(units.SlotTemplate(l.TenantName, l.Name, id)), h.Disk.RemoveAll(h.EnvDir(l.ID, id)), h.Disk.RemoveAll(h.ServerConfig(l.ID, id)))
+		err := errors.Join(
+			h.Units.Remove(units.SlotTemplate(l.TenantName, l.Name, id), units.ForkTemplateName(l.TenantName, l.Name, id)),
+			h.Disk.RemoveAll(h.EnvDir(l.ID, id)), h.Disk.RemoveAll(h.ServerConfig(l.ID, id)), h.Disk.RemoveAll(h.TemplateModules(l.ID, id)))
 		if err != nil {
 			l.Logf("remove revision %s: %v", id, err)
 		}

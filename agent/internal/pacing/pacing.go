@@ -9,6 +9,9 @@ import (
 	"github.com/scalws/scalws/policy"
 )
 
+// CheapFork is the CPU time under which a fork waits for no turn, and demand need not start workers ahead of the load.
+const CheapFork = 100 * time.Millisecond
+
 // ServingCores is what an app's ready workers use, or are about to at the present rate
 // of arrivals. The snapshot must have CPUUsed.
 func ServingCores(s *policy.Snapshot) float64 {

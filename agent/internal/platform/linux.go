@@ -21,7 +21,8 @@ import (
 func Real(manager *units.Manager, dir units.Dir, user bool) Platform {
 	return Platform{
 		Systemd: manager, UnitDir: dir, Kernel: kernel{reclaiming: make(chan struct{}, 2)}, Disk: RealDisk{}, CheckAddress: sockets.CheckFree,
-		Listen: func(path string, uid int, h link.Handler) (io.Closer, error) { return link.Listen(path, uid, h) },
+		Listen:         func(path string, uid int, h link.Handler) (io.Closer, error) { return link.Listen(path, uid, h) },
+		ListenForForks: link.ListenForForks,
 		UnitLog: func(ctx context.Context, id, unit string, since time.Time) ([]string, error) {
 			return settledLog(ctx, user, id, unit, since)
 		},

@@ -22,6 +22,8 @@ type Platform struct {
 	Disk    Disk
 	// Listen opens an app's control socket, which only that user may reach.
 	Listen func(path string, uid int, h link.Handler) (io.Closer, error)
+	// ListenForForks opens the socket on which an app's slots have their workers moved to them.
+	ListenForForks func(path string, uid int, find link.TemplateFinder) (io.Closer, error)
 	// CheckAddress says why an address cannot be listened on.
 	CheckAddress func(listen string) error
 	// UnitLog returns the last lines that a unit of an app or pool has written.

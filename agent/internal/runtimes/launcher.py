@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
+LAST_WORDS = "scalws-last-words"
+
 
 def advice(error: ModuleNotFoundError) -> str:
     """Says how to install a module. It belongs at the log's end, which is what a failed deploy shows."""
@@ -83,7 +85,7 @@ def run_gunicorn() -> None:
             return with_client
 
     # The master repeats what a worker found, because its own traceback would bury that.
-    master, last_words = os.getpid(), open(os.memfd_create("last-words"))
+    master, last_words = os.getpid(), open(os.memfd_create(LAST_WORDS))
     try:
         Application("%(prog)s [OPTIONS] [APP_MODULE]").run()
     finally:

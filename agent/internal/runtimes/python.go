@@ -11,8 +11,29 @@ import (
 	"github.com/scalws/scalws/agent/config"
 )
 
-//go:embed launcher.py
-var pythonLauncher string
+var (
+	//go:embed launcher.py
+	pythonLauncher string
+	//go:embed template.py
+	pythonTemplate string
+	//go:embed inheritance.py
+	pythonInheritance string
+)
+
+const templateModule = "scalws_template.py"
+
+// Preloads reports whether the revision has a template, which its workers are forked from.
+func (r *Revision) Preloads() bool { return r.Runtime.Python.Preload }
+
+// TemplateModules returns the files that a template runs, by name.
+func TemplateModules() map[string]string {
+	return map[string]string{templateModule: pythonTemplate, "scalws_inheritance.py": pythonInheritance, "scalws_launcher.py": pythonLauncher}
+}
+
+// TemplateArgv is the template's command line, given where its modules are written, and where it is to listen.
+func (r *Revision) TemplateArgv(modules, socket string) []string {
+	return slices.Concat([]string{r.Command[0], filepath.Join(modules, templateModule), socket}, r.Command[2:])
+}
 
 func (r *Revision) runPython() error {
 	p := r.Runtime.Python

@@ -56,15 +56,15 @@ const (
 	Hung
 )
 
-// noFront is for workers that find their own work.
-type noFront struct{}
+// NoFront is for workers that find their own work.
+type NoFront struct{}
 
-func (noFront) Expect(*Slot, *runtimes.Revision) (map[string]string, error) { return nil, nil }
-func (noFront) Recall(*Slot) (slot.Phase, slot.Purpose)                     { return slot.Starting, slot.Serving }
-func (noFront) Forget(*Slot)                                                {}
-func (noFront) Reset(*Slot)                                                 {}
-func (noFront) Health(*Slot) (Health, string)                               { return Healthy, "" }
-func (noFront) WhyUnready(*Slot) string                                     { return "its process does not run" }
-func (noFront) Drained(*Slot) bool                                          { return true }
-func (noFront) Requests(*Slot) uint64                                       { return 0 }
-func (noFront) Poll()                                                       {}
+func (NoFront) Expect(*Slot, *runtimes.Revision) (map[string]string, error) { return nil, nil }
+func (NoFront) Recall(*Slot) (slot.Phase, slot.Purpose)                     { return slot.Starting, slot.Serving }
+func (NoFront) Forget(*Slot)                                                {}
+func (NoFront) Reset(*Slot)                                                 {}
+func (NoFront) Health(*Slot) (Health, string)                               { return Healthy, "" }
+func (NoFront) WhyUnready(*Slot) string                                     { return "its process does not run" }
+func (NoFront) Drained(*Slot) bool                                          { return true }
+func (NoFront) Requests(*Slot) uint64                                       { return 0 }
+func (NoFront) Poll()                                                       {}

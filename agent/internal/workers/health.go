@@ -152,6 +152,7 @@ func (set *Set) awaitHealth(s *Slot, health Health) {
 		set.apply(s, slot.PassProbe)
 		s.Detail = ""
 		s.meter.Read(l.Host.Kernel, s.cgroup)
+		set.noteFork(s)
 		if s.Purpose == slot.Standby {
 			s.Failures = 0 // it will not stay ready long enough to clear them
 			set.budget.bootBytes = set.workingSet(s)

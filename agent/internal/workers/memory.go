@@ -40,6 +40,8 @@ func (set *Set) admitWorker(s *Slot, g Group) bool {
 	bytes, use := set.workerBytes(s.Revision), capacity.ToGrow
 	if s.Purpose == slot.Standby {
 		bytes, use = bytes-min(set.workingSet(s), bytes), capacity.ToThaw // the budget has that part already
+	} else if !g.Template.ready() {
+		bytes = max(bytes, g.Template.Bytes) // it will boot by itself, and share nothing
 	}
 	if err := set.loop.Tenant.Admit(s.Unit, bytes, use); err != nil {
 		set.budget.refusal = err.Error()

@@ -37,7 +37,8 @@ func (s *Slot) TooYoungToRecycle() bool {
 	return s.aging.tooYoung && s.Phase == slot.InRotation && s.Purpose == slot.Serving
 }
 
-// recycle has one worker at a time replaced: the one that is furthest over max_memory, or else over max_requests.
+// recycle has one worker at a time replaced: the one that is furthest over max_memory, or else over max_requests,
+// or else one that should have been forked.
 func (set *Set) recycle(groups []Group) {
 	var largest, busiest *Slot
 	for _, g := range groups {
@@ -52,7 +53,7 @@ func (set *Set) recycle(groups []Group) {
 			if s.Phase != slot.InRotation || s.Purpose != slot.Serving {
 				continue
 			}
-			if set.measure(s, limits); !g.Settled {
+			if set.measure(s, limits, g.Template); !g.Settled {
 				continue
 			}
 			if overMemory(s, limits) && !s.aging.tooYoung && (largest == nil || s.aging.memoryBytes > largest.aging.memoryBytes) {
@@ -63,13 +64,15 @@ func (set *Set) recycle(groups []Group) {
 			}
 		}
 	}
-	switch {
+	switch unshared := set.unshared(groups); {
 	case slices.ContainsFunc(set.slots, (*Slot).onItsWayOut):
 	case largest != nil:
 		set.replace(largest, memoryUse(largest, set.owner.Settings(largest.Revision)), nextMinAge(largest.aging.minAge, set.loop.Now.Sub(largest.Launched)))
 	case busiest != nil:
 		set.replace(busiest, fmt.Sprintf("has had %d requests, and workers.max_requests is %d",
 			set.front.Requests(busiest), set.owner.Settings(busiest.Revision).MaxRequests), 0)
+	case unshared != nil:
+		set.replace(unshared, "booted by itself, and so shares no memory with the template", 0)
 	}
 }
 
@@ -91,7 +94,7 @@ func nextMinAge(last, age time.Duration) time.Duration {
 }
 
 // measure reads each worker as it joins the rotation, and then all of them at the same ticks.
-func (set *Set) measure(s *Slot, limits *config.Workers) {
+func (set *Set) measure(s *Slot, limits *config.Workers, template Template) {
 	l, a := set.loop, &s.aging
 	tick := l.Now.Truncate(limitCheck)
 	if a.checkedAt.Equal(tick) {
@@ -104,7 +107,11 @@ func (set *Set) measure(s *Slot, limits *config.Workers) {
 	if a.memoryBytes, a.tooYoung = 0, false; limits.MaxMemoryBytes == 0 {
 		return
 	}
-	if a.memoryBytes = set.workingSet(s); !overMemory(s, limits) {
+	// With the template's pages, the limit means the same whether or not the worker was forked.
+	if a.memoryBytes = set.workingSet(s); s.Forked() {
+		a.memoryBytes += template.Bytes
+	}
+	if !overMemory(s, limits) {
 		a.fitted = a.fitted || a.memoryBytes > 0
 		return
 	}

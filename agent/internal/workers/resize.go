@@ -10,6 +10,7 @@ import (
 // Resize makes the slots follow the groups, of which the most urgent comes first. The slots of
 // any other revision leave, but with keepServing, those in the rotation stay for now.
 func (set *Set) Resize(groups []Group, keepServing bool) {
+	set.forgetForks(groups)
 	set.recycle(groups)
 	refusal := set.budget.refusal
 	set.budget.refusal = ""
@@ -46,7 +47,7 @@ func (set *Set) revisionsOutside(groups []Group) (revisions []string) {
 }
 
 func (set *Set) want(g Group, bootStandbys bool) slot.Want {
-	want := slot.Want{Workers: g.Workers, Standbys: g.Standbys, Open: g.Open, Max: g.Workers + g.Standbys}
+	want := slot.Want{Workers: g.Workers, Standbys: g.Standbys, Open: g.Open, Max: g.Workers + g.Standbys, NoStarts: g.Template.Awaited}
 	if set.standbys.dropped {
 		want.Standbys = 0
 	}
@@ -111,6 +112,8 @@ func (set *Set) permit(s *Slot, action slot.Action, g Group, want *slot.Want) bo
 		want.NoGrowth = true
 	case action.New && s.Purpose == slot.Standby && !set.admitStandby(s):
 		want.StandbysAtOnce = 0
+	case g.Template.ready() && set.cheapForks[s.Revision]:
+		return true
 	case action.Event == slot.Start && !set.loop.MayBoot(s.Unit, set.urgency(s, g)):
 		set.loop.Tenant.Booted(s.Unit)
 		want.NoStarts, set.waitingStarts[s.Revision] = true, max(g.Workers-set.workers(s.Revision), 0)

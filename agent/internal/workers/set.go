@@ -26,6 +26,8 @@ type Group struct {
 	Guaranteed int
 	// Settled says that no deploy is under way, so that worn workers may be replaced and standbys booted.
 	Settled bool
+	// Template is zero unless the revision preloads.
+	Template Template
 }
 
 // An Owner is the app that has a Set.
@@ -36,6 +38,8 @@ type Owner struct {
 	Failed func(s *Slot, cause string, neverReady bool)
 	// OOMKills is the owner's saved count of processes that were killed for lack of memory.
 	OOMKills *uint64
+	// UnitName, if set, names the one unit that each revision has, in place of numbered slots.
+	UnitName func(revision string) string
 }
 
 // A Set is all the slots of one app, of whichever revision.
@@ -50,6 +54,8 @@ type Set struct {
 	standbys standbyMemory
 	// waitingStarts holds, by revision, the workers that wait for their turn to boot.
 	waitingStarts map[string]int
+	// cheapForks holds the revisions whose last fork took next to no CPU.
+	cheapForks map[string]bool
 	// tenantKills is the slice's count of OOM kills when the slots were last searched for them.
 	tenantKills uint64
 }
@@ -57,9 +63,9 @@ type Set struct {
 // New returns an empty set. With a nil front, a worker is ready once it runs, and has nothing to drain.
 func New(l *loop.Loop, front Front, owner Owner) *Set {
 	if front == nil {
-		front = noFront{}
+		front = NoFront{}
 	}
-	return &Set{loop: l, front: front, owner: owner, waitingStarts: map[string]int{}}
+	return &Set{loop: l, front: front, owner: owner, waitingStarts: map[string]int{}, cheapForks: map[string]bool{}}
 }
 
 // Slots returns them in order. The caller must change none.
@@ -98,10 +104,11 @@ func (set *Set) of(revision string) []*Slot {
 }
 
 func (set *Set) newSlot(revision string, number int, purpose slot.Purpose) *Slot {
-	return &Slot{
-		Unit: units.SlotName(set.loop.TenantName, set.loop.Name, revision, number), Revision: revision, Number: number,
-		Purpose: purpose, Since: set.loop.Now,
+	unit := units.SlotName(set.loop.TenantName, set.loop.Name, revision, number)
+	if set.owner.UnitName != nil {
+		unit = set.owner.UnitName(revision)
 	}
+	return &Slot{Unit: unit, Revision: revision, Number: number, Purpose: purpose, Since: set.loop.Now}
 }
 
 func (set *Set) insert(s *Slot) {
@@ -120,7 +127,7 @@ func (set *Set) remove(s *Slot) {
 // Adopt takes over a unit that an earlier agent left, or that somebody has started. The front says what it was doing.
 func (set *Set) Adopt(unit string, state units.State) {
 	ref, _ := units.ParseName(unit)
-	number, err := strconv.Atoi(ref.Instance)
+	number, err := strconv.Atoi(cmp.Or(ref.Instance, "1"))
 	s := set.newSlot(ref.Revision, number, slot.Leaving)
 	if err != nil || number < 1 || s.Unit != unit {
 		return

@@ -1,7 +1,6 @@
 package workers
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -80,7 +79,7 @@ func (set *Set) apply(s *Slot, event slot.Event) (legal bool) {
 	}
 	if effects&slot.EndBoot != 0 {
 		l.Tenant.Booted(s.Unit)
-		l.Host.Boots.Done(s.Unit, next == slot.Ready)
+		l.Host.Boots.Done(s.Unit, next == slot.Ready && !s.Forked())
 	}
 	if effects&slot.BeginLeaving != 0 {
 		s.left = l.Now
@@ -97,7 +96,10 @@ func (set *Set) start(s *Slot, rev *runtimes.Revision) {
 	s.Process, s.Launched, s.Route, s.oomKills = units.State{}, set.loop.Now, rev.Route, 0
 	env, err := set.front.Expect(s, rev)
 	if err == nil {
-		err = cmp.Or(set.loop.WriteRevision(rev), set.loop.WriteEnv(rev.ID, strconv.Itoa(s.Number), env))
+		err = set.loop.WriteRevision(rev)
+	}
+	if err == nil && set.owner.UnitName == nil {
+		err = set.loop.WriteEnv(rev.ID, strconv.Itoa(s.Number), env)
 	}
 	s.startError = err
 	set.apply(s, slot.Start)

@@ -59,6 +59,9 @@ func (set *Set) WeighStandbys(s *policy.Snapshot) {
 	}
 }
 
+// StandbysDropped reports whether memory is too short to keep any.
+func (set *Set) StandbysDropped() bool { return set.standbys.dropped }
+
 // LimitsChanged lets standbys come back as soon as there is room.
 func (set *Set) LimitsChanged() { set.standbys.absence = 0 }
 
@@ -69,9 +72,12 @@ func (set *Set) dropStandbys() {
 	}
 	if n := set.Count(isStandby); !b.dropped && n > 0 {
 		b.absence = min(max(2*b.absence, absentWindows*l.Optimizer.Interval), maxAbsence)
+		what := fmt.Sprintf("the standbys, %d, are", n)
+		if set.owner.UnitName != nil {
+			what = "the sleeping app's template is"
+		}
 		l.Audit("standby", policy.Applied, "", fmt.Sprintf(
-			"The tenant's memory is too short for growth, so the standbys, %d, are stopped until there has been room for %v; raise limits.memory, or add swap.",
-			n, b.absence))
+			"The tenant's memory is too short for growth, so %s stopped until there has been room for %v; raise limits.memory, or add swap.", what, b.absence))
 	}
 	b.dropped, b.shortAt = true, l.Now
 }

@@ -51,10 +51,12 @@ func (b *Bed) InstallRelease(release string) (upgrade func()) {
 	b.Must(err)
 	installed := b.Path("bin")
 	install := func(from string) {
-		for _, name := range []string{"scalwsd", "scalws-proxy", "scalwsctl"} {
-			program, err := os.ReadFile(filepath.Join(from, name))
+		programs, err := filepath.Glob(filepath.Join(from, "scalws*"))
+		b.Must(err)
+		for _, path := range programs {
+			program, err := os.ReadFile(path)
 			b.Must(err)
-			b.Must(os.Chmod(b.WriteFile(filepath.Join(installed, name), string(program)), 0o755))
+			b.Must(os.Chmod(b.WriteFile(filepath.Join(installed, filepath.Base(path)), string(program)), 0o755))
 		}
 	}
 	install(release)

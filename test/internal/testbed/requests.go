@@ -30,8 +30,10 @@ func (b *Bed) Client() *http.Client {
 	return &http.Client{Timeout: b.Patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 }
 
-func (b *Bed) fetch(url string) ([]byte, error) {
-	response, err := b.Client().Get(url)
+func (b *Bed) fetch(url string) ([]byte, error) { return fetchWith(b.Client(), url) }
+
+func fetchWith(client *http.Client, url string) ([]byte, error) {
+	response, err := client.Get(url)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +52,13 @@ func okBody(response *http.Response) ([]byte, error) {
 // GetJSON decodes the answer to a GET, which must be 200.
 func (b *Bed) GetJSON(url string, into any) {
 	b.t.Helper()
-	body, err := b.fetch(url)
+	b.GetJSONWith(b.Client(), url, into)
+}
+
+// GetJSONWith is GetJSON through a client of the test's own.
+func (b *Bed) GetJSONWith(client *http.Client, url string, into any) {
+	b.t.Helper()
+	body, err := fetchWith(client, url)
 	if err == nil {
 		err = json.Unmarshal(body, into)
 	}

@@ -52,5 +52,6 @@ func (p *Project) pythonApp(kind, app, api string) {
 		p.set("venv", scalar(path.Dir(venvs[0])), "it must have "+server)
 	}
 	p.set("process_pool", "true", "each worker is a slot that scalws can scale")
+	p.set("preload", "true", "import the app once, and fork each worker from it")
 	p.useEnvFile()
 }

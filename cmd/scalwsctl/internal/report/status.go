@@ -64,7 +64,7 @@ func (p *Printer) app(app admin.App, tenant admin.Tenant, now time.Time) {
 	p.field("CPU", unstyled, cpu(app.Window)...)
 	p.field("Memory", unstyled, memory(app, tenant))
 	p.reasons(app.Why, app.LastDecision, now)
-	p.slots(app.Slots, tenant.Slice, now)
+	p.slots(slices.Concat(app.Templates, app.Slots), tenant.Slice, now)
 }
 
 func (p *Printer) reasons(why []string, decision *admin.Entry, now time.Time) {
@@ -98,6 +98,9 @@ func (p *Printer) slots(slots []admin.Slot, slice string, now time.Time) {
 			rest += fmt.Sprintf(", PID %d, holding %s", slot.PID, size(*slot.MemoryBytes))
 		} else if slot.PID != 0 {
 			rest += fmt.Sprintf(", PID %d, %d in flight", slot.PID, slot.InFlight)
+		}
+		if slot.Forked {
+			rest += ", forked"
 		}
 		if slot.Route != "" {
 			rest += ", for " + slot.Route

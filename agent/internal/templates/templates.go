@@ -1,0 +1,165 @@
+// Package templates keeps the units that an app's workers are forked from, one for each revision that preloads.
+//
+// A template starts, fails, freezes and stops as a slot does, so a workers.Set keeps them. Unless a
+// method says otherwise, call it under the lock of the app's loop.
+package templates
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/slot"
+	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/agent/internal/workers"
+	"github.com/scalws/scalws/policy"
+	"github.com/scalws/scalws/units"
+)
+
+const (
+	// A template says one of these in its unit's status.
+	readyStatus, refusalStatus = "Ready to fork", "Cannot fork: "
+	maxRefusal                 = 1000
+
+	// Once a template has failed so many times in a row, slots no longer wait for it.
+	awaitedFailures = 2
+)
+
+// Refusals say why revisions cannot be forked. They are saved, so that no template is tried twice.
+type Refusals map[string]string
+
+// A Set is the templates of one app.
+type Set struct {
+	*workers.Set
+	loop     *loop.Loop
+	refusals *Refusals
+	// known is what the slots of each revision that preloads were last told.
+	known map[string]workers.Template
+
+	// socket is for the processes of the user uid. It is nil until a revision preloads.
+	socket io.Closer
+	uid    int
+}
+
+// New returns an empty set. The owner hears of a template that fails as it does of a worker.
+func New(l *loop.Loop, owner workers.Owner, refusals *Refusals) *Set {
+	owner.UnitName = func(revision string) string { return units.ForkTemplateName(l.TenantName, l.Name, revision) }
+	return &Set{Set: workers.New(l, readiness{}, owner), loop: l, refusals: refusals}
+}
+
+// readiness takes a template's own word.
+type readiness struct{ workers.NoFront }
+
+func (readiness) Health(s *workers.Slot) (workers.Health, string) {
+	if s.Process.Status == readyStatus {
+		return workers.Healthy, ""
+	}
+	return workers.Unready, ""
+}
+
+func (readiness) WhyUnready(*workers.Slot) string { return "it is still importing the app" }
+
+// Follow gives each group that preloads its template, and fills in what its slots must know of it.
+// With keepAsleep, a serving revision that has no use for its template keeps it frozen.
+func (t *Set) Follow(groups []workers.Group, slots *workers.Set, keepAsleep bool) {
+	t.noteRefusals(groups)
+	var own []workers.Group
+	for _, g := range groups {
+		if t.forks(g) {
+			own = append(own, t.want(g, slots, keepAsleep))
+		}
+	}
+	t.keepSocket(len(own) > 0)
+	leaving := t.Count(isLeaving)
+	if t.Resize(own, false); t.Count(isLeaving) < leaving {
+		t.loop.AgainIn(0) // the unit's name is free again
+	}
+	known := map[string]workers.Template{}
+	for i, g := range groups {
+		if t.forks(g) {
+			groups[i].Template = t.describe(g.Revision.ID)
+			known[g.Revision.ID] = groups[i].Template
+		}
+	}
+	t.known = known
+}
+
+func (t *Set) forks(g workers.Group) bool {
+	return g.Revision.Preloads() && (*t.refusals)[g.Revision.ID] == ""
+}
+
+func isLeaving(s *workers.Slot) bool { return s.Purpose == slot.Leaving }
+
+// of returns nil if the revision has no template.
+func (t *Set) of(revision string) *workers.Slot {
+	if i := slices.IndexFunc(t.Slots(), func(s *workers.Slot) bool { return s.Revision == revision }); i >= 0 {
+		return t.Slots()[i]
+	}
+	return nil
+}
+
+func (t *Set) want(g workers.Group, slots *workers.Set, keepAsleep bool) workers.Group {
+	own := workers.Group{Revision: g.Revision, Open: true, Guaranteed: 1, Settled: g.Settled}
+	frozen := slots.Count(func(s *workers.Slot) bool { return s.Revision == g.Revision.ID && s.Phase == slot.Frozen })
+	switch s := t.of(g.Revision.ID); {
+	case s != nil && isLeaving(s):
+		// Its successor would be the same unit.
+	case g.Workers > 0, g.Settled && frozen < g.Standbys && !slots.StandbysDropped():
+		own.Workers = 1
+	case g.Open && keepAsleep:
+		own.Standbys = 1
+	}
+	return own
+}
+
+func (t *Set) describe(revision string) workers.Template {
+	s, before := t.of(revision), t.known[revision]
+	if s == nil || s.Phase != slot.InRotation {
+		return workers.Template{Awaited: s == nil || s.Failures < awaitedFailures, Bytes: before.Bytes}
+	}
+	now := workers.Template{ReadySince: s.Since, Bytes: before.Bytes}
+	// Without the memory controller the read fails, and each worker's own figure has the shared pages in it.
+	if !now.ReadySince.Equal(before.ReadySince) {
+		if m, err := t.loop.Host.Kernel.ReadMemory(s.Cgroup()); err == nil {
+			now.Bytes = max(now.Bytes, m.WorkingSetBytes()) // it may have been reclaimed since the last reading
+		}
+	}
+	return now
+}
+
+// CanFork reports whether a revision's template is ready.
+func (t *Set) CanFork(revision string) bool { return !t.known[revision].ReadySince.IsZero() }
+
+// Awaited reports whether a revision's starts wait for its template.
+func (t *Set) Awaited(revision string) bool { return t.known[revision].Awaited }
+
+func (t *Set) noteRefusals(groups []workers.Group) {
+	for _, s := range t.Slots() {
+		if why, refuses := strings.CutPrefix(s.Process.Status, refusalStatus); refuses && (*t.refusals)[s.Revision] == "" && !isLeaving(s) {
+			if *t.refusals == nil {
+				*t.refusals = Refusals{}
+			}
+			(*t.refusals)[s.Revision] = wire.Printable(why, maxRefusal)
+			t.loop.Audit("preload", policy.Blocked, "", t.refusal(s.Revision))
+			t.loop.Save()
+		}
+	}
+	maps.DeleteFunc(*t.refusals, func(revision, _ string) bool {
+		return !slices.ContainsFunc(groups, func(g workers.Group) bool { return g.Revision.ID == revision })
+	})
+}
+
+func (t *Set) refusal(revision string) string {
+	return fmt.Sprintf("Revision %s is not forked, and each of its workers boots by itself: %s. Then run scalwsctl restart %s.", revision, (*t.refusals)[revision], t.loop.ID)
+}
+
+// Refusals says of each revision that cannot be forked what was found, and how to mend it.
+func (t *Set) Refusals() (texts []string) {
+	for _, revision := range slices.Sorted(maps.Keys(*t.refusals)) {
+		texts = append(texts, t.refusal(revision))
+	}
+	return texts
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const notifyVariable = "NOTIFY_SOCKET"
+
+// notify returns once systemd has acted on a message, as sd_notify_barrier(3) describes. go-systemd has no barrier.
+func notify(message string) error {
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	processed, barrier, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer processed.Close()
+	systemd := &unix.SockaddrUnix{Name: os.Getenv(notifyVariable)}
+	if err = unix.Sendmsg(socket, []byte(message), nil, systemd, 0); err == nil {
+		err = unix.Sendmsg(socket, []byte("BARRIER=1"), unix.UnixRights(int(barrier.Fd())), systemd, 0)
+	}
+	_ = barrier.Close()
+	if err != nil {
+		return fmt.Errorf("notify systemd: %w", err)
+	}
+	_, err = io.ReadAll(processed)
+	return err
+}
