@@ -62,7 +62,9 @@ type Rules struct {
 	// Hold, unless zero, is for a policy that follows load as it comes: the target
 	// shrinks only to the highest size wished for in that time. The engine then
 	// takes extra snapshots too, and grows while workers boot.
-	Hold     time.Duration
+	Hold time.Duration
+	// ForkHold, unless zero, shortens Hold while workers are forked, since those are soon had again.
+	ForkHold time.Duration
 	Rollback RollbackScope
 	Memory   MemoryGauge
 }

@@ -27,7 +27,7 @@ func (Demand) Name() string { return "demand" }
 
 // DefaultRules implements Policy.
 func (Demand) DefaultRules() Rules {
-	return Rules{UpWindows: 1, DownWindows: 1, Hold: 10 * time.Second, Rollback: RollbackOff, Memory: MemoryWorkingSet}
+	return Rules{UpWindows: 1, DownWindows: 1, Hold: 10 * time.Second, ForkHold: 2 * time.Second, Rollback: RollbackOff, Memory: MemoryWorkingSet}
 }
 
 const (

@@ -104,7 +104,7 @@ func (w *window) describeAt(g gates, r rule, now time.Time) string {
 			r, w.after(w.cooldownLeft(r), now), r.setting("cooldown"), duration(w.cfg.Rules.cooldown(r)))
 	case gateHold:
 		return fmt.Sprintf("The need has been as high as %d within scaling.hold, %s; the target shrinks once it has stayed well below %d for that long.",
-			w.peakNeed(), duration(w.cfg.Rules.Hold), w.s.Target)
+			w.peakNeed(), duration(w.hold()), w.s.Target)
 	case gateLimit:
 		return w.describeLimit(now)
 	case gateSuppression:

@@ -92,16 +92,32 @@ func (w *window) wellBelowTarget(need int) bool {
 	return need < w.s.Target && (need <= w.cfg.floor() || float64(need) <= shrinkAt*float64(w.s.Target-1))
 }
 
-func (w *window) peakNeed() int { return slices.Max(w.st.Hold.Needs[:]) }
+// hold is the time for which a need counts now.
+func (w *window) hold() time.Duration {
+	if r := w.cfg.Rules; w.s.Forks && r.ForkHold > 0 {
+		return min(r.ForkHold, r.Hold)
+	}
+	return w.cfg.Rules.Hold
+}
+
+// heldNeeds are those within the hold, the latest first.
+func (w *window) heldNeeds() []int {
+	if !w.holds() {
+		return w.st.Hold.Needs[:]
+	}
+	return w.st.Hold.Needs[:min(1+int(w.hold()/w.holdPart()), holdParts+1)]
+}
+
+func (w *window) peakNeed() int { return slices.Max(w.heldNeeds()) }
 
 // holdLeft is the time until all needs within the hold are well below the target.
 func (w *window) holdLeft() time.Duration {
-	h := &w.st.Hold
-	latest := slices.IndexFunc(h.Needs[:], func(need int) bool { return !w.wellBelowTarget(need) })
+	h, needs := &w.st.Hold, w.heldNeeds()
+	latest := slices.IndexFunc(needs, func(need int) bool { return !w.wellBelowTarget(need) })
 	if !w.holds() || latest < 0 {
 		return 0
 	}
-	return h.At.Add(time.Duration(holdParts+1-latest) * w.holdPart()).Sub(w.s.Time)
+	return h.At.Add(time.Duration(len(needs)-latest) * w.holdPart()).Sub(w.s.Time)
 }
 
 func (w *window) holdReason(r rule, wish Wish) string {
@@ -109,5 +125,5 @@ func (w *window) holdReason(r rule, wish Wish) string {
 		return sentence(wish.Reason)
 	}
 	return sentence(fmt.Sprintf("%s; in the last %s (scaling.hold) the need was at most %d",
-		clause(wish.Reason), duration(w.cfg.Rules.Hold), max(w.peakNeed(), 0)))
+		clause(wish.Reason), duration(w.hold()), max(w.peakNeed(), 0)))
 }

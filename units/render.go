@@ -60,6 +60,8 @@ type Slot struct {
 	StopSignal  string
 	// Forked says that Command has the worker forked from the revision's ForkTemplate, and tells systemd which process that is.
 	Forked bool
+	// CompileCache, if set, is a directory in which Node.js keeps compiled code for the next boot.
+	CompileCache string
 }
 
 // Render returns the template's unit file.
@@ -68,6 +70,14 @@ func (s Slot) Render() (File, error) {
 	s.begin(&b, "slot %i")
 	b.set("ExecStart", b.checked(commandValue(s.Command, expandOnly("PORT"))))
 	b.set("Environment", "SCALWS_APP="+s.Tenant+"/"+s.App+" SCALWS_SLOT=%i")
+	if s.CompileCache != "" {
+		// A value in the environment files wins over this one.
+		b.check(checkPath(s.CompileCache))
+		b.set("Environment", quoteWord("NODE_COMPILE_CACHE="+s.CompileCache))
+		if s.User != "" {
+			b.set("ReadWritePaths", quoteWord("-"+s.CompileCache))
+		}
+	}
 	s.renderPaths(&b, "%i")
 	b.set("Restart", "always")
 	b.set("RestartSec", "500ms")

@@ -45,6 +45,7 @@ func TestPythonFaults(t *testing.T) {
 		"app: site/wsgi.py":              "MODULE:NAME",
 		"app: a, interface: cgi":         "interface…asgi",
 		"app: a, server_workers: 0":      "server_workers…1",
+		"app: a, preload: true":          "preload…needs process_pool: true",
 		"app: a, args: --workers 4":      "sets --workers itself",
 		`app: a, args: ["--bind=:8000"]`: "sets --bind itself",
 	} {

@@ -103,6 +103,9 @@ func buildPolicy(s scope, v *visit) {
 	for _, override := range s.scaling.overrides {
 		override(&into.Rules)
 	}
+	if v.get("hold") != nil {
+		into.Rules.ForkHold = 0 // a hold that is written out is meant for forks too
+	}
 }
 
 // WithScaling returns an app's settings for the engine under another scaling

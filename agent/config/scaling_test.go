@@ -133,3 +133,9 @@ func TestScriptsAreFoundCheckedAndSaved(t *testing.T) {
 	equal(t, saved.Sources, loaded.Sources)
 	equal(t, wishOf(t, saved.Apps()[0].Workers.Scaling).Reason, `{"a.b": 1, "c": [1.5, "2", True, None], "d": {"e": "2026-01-01"}}`)
 }
+
+func TestAHoldThatIsWrittenOutIsForForksToo(t *testing.T) {
+	for text, want := range map[string]time.Duration{"{type: demand}": 2 * time.Second, "{type: demand, hold: 10s}": 0} {
+		equal(t, mustParse(t, withScaling(text)).Apps()[0].Workers.Scaling.Rules.ForkHold, want)
+	}
+}

@@ -117,14 +117,18 @@ func (m *model) settle() { m.fleet.settle(m.now, m.boot) }
 
 // boot begins a worker's boot, unless it must wait for its turn.
 func (m *model) boot(w *worker) bool {
-	if w.readyAt = m.now + m.opts.BootTime; m.opts.BootCPU == 0 || m.processor.cores == 0 {
+	cpu := m.opts.BootCPU
+	if m.opts.ForkTime > 0 && m.processor.cores > 0 {
+		cpu = m.opts.ForkTime
+	}
+	if w.readyAt = m.now + m.opts.BootTime; cpu == 0 {
 		return true
 	}
 	if !m.forksCheaply() && !pacing.HasRoom(m.processor.cores-m.coresUsed, float64(m.processor.boots)) {
 		return false
 	}
 	w.readyAt = never
-	m.processor.start(request{isBoot: true, worker: w, service: m.opts.BootTime, cpu: m.opts.BootCPU})
+	m.processor.start(request{isBoot: true, worker: w, service: m.opts.BootTime, cpu: cpu})
 	return true
 }
 

@@ -28,7 +28,7 @@ type Options struct {
 	// Zero takes RequestCPU and Cores from an export, and otherwise leaves CPU out of the model.
 	RequestCPU, BootCPU time.Duration
 	Cores               float64
-	// ForkTime, unless zero, takes the place of a boot, and is all spent computing. Zero is DefaultForkTime for an app that preloads.
+	// ForkTime, unless zero, takes the place of a boot, and is all spent computing where the cores are known. Zero is DefaultForkTime for an app that preloads.
 	ForkTime time.Duration
 	// SLO is the longest answer that is not late.
 	SLO time.Duration
@@ -146,7 +146,7 @@ func assume(app *config.App, opts *Options) []string {
 		note("runtime.preload is true; assumed that a fork of %v takes the place of each boot. --fork-time D changes that.", opts.ForkTime)
 	}
 	if opts.ForkTime > 0 {
-		opts.BootTime, opts.BootCPU = opts.ForkTime, opts.ForkTime
+		opts.BootTime, opts.BootCPU = opts.ForkTime, 0
 	}
 	if app.Workers.Standby > 0 {
 		note("Standbys are not counted as workers.")

@@ -167,3 +167,17 @@ func startChatClients(t *testing.T, b *testbed.Bed, dir, options string, n int) 
 		return address, slot
 	}
 }
+
+func TestCompileCacheLastsAsLongAsItsRevision(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.Serve(shopConfig(nodeRuntime, "{min: 1}"))
+		cache := b.Get(shopAddress, "/echo").Env["NODE_COMPILE_CACHE"]
+		b.Must(os.WriteFile(filepath.Join(cache, "compiled"), nil, 0o600))
+		b.WriteConfig(shopConfig(strings.Replace(nodeRuntime, "{type", "{env: {NODE_COMPILE_CACHE: /mine}, type", 1), "{min: 1}"))
+		b.Ctl("reload")
+		if own := b.Get(shopAddress, "/echo").Env["NODE_COMPILE_CACHE"]; !filepath.IsAbs(cache) || own != "/mine" {
+			t.Errorf("the cache was %q, and with the user's own is %q", cache, own)
+		}
+		b.WaitFor("the old revision's cache is gone", func() bool { _, err := os.Stat(cache); return os.IsNotExist(err) })
+	})
+}

@@ -80,7 +80,8 @@ func checkConfinement(t *testing.T, b *testbed.Bed) {
 			t.Errorf("the worker's status lacks %q", line)
 		}
 	}
-	for _, path := range []string{"note", b.Path("storage/note"), "/var/lib/scalws-homes/acme/note", "/tmp/from-a-worker"} {
+	compileCache := b.Get(shopAddress, "/echo").Env["NODE_COMPILE_CACHE"]
+	for _, path := range []string{"note", b.Path("storage/note"), "/var/lib/scalws-homes/acme/note", "/tmp/from-a-worker", compileCache + "/note"} {
 		expectAttempt(t, b, "write", path, "")
 	}
 	if _, err := os.Stat("/tmp/from-a-worker"); err == nil {

@@ -48,6 +48,9 @@ func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTim
 			StopTimeout: stopTimeout, StopSignal: rev.StopSignal,
 			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: env, RuntimeDir: layout.SlotsDir(cfg.ID(), rev.ID),
 		}
+		if rev.Runtime.Type == config.Node {
+			slot.CompileCache = l.CompileCache(cfg.ID(), rev.ID)
+		}
 		if rev.Preloads() {
 			socket := l.TemplateSocket(cfg.ID(), rev.ID)
 			if err := layout.CheckSocketPath(socket); err != nil {

@@ -55,6 +55,11 @@ func (l Layout) ServerConfig(app, revision string) string {
 	return filepath.Join(l.ControlDir(app), revision+".conf")
 }
 
+// CompileCache is the directory that a revision's Node.js workers share their compiled code in.
+func (l Layout) CompileCache(app, revision string) string {
+	return filepath.Join(l.ControlDir(app), revision+".cache")
+}
+
 // ForkProgram is the path of scalws-fork.
 func (l Layout) ForkProgram() string { return filepath.Join(filepath.Dir(l.Proxy), "scalws-fork") }
 

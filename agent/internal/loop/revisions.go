@@ -15,7 +15,7 @@ type revisionFiles struct {
 	// pins counts the prepared changes that may use it.
 	pins int
 	// written says that this agent has written what its units read as they start.
-	written bool
+	written, hasCompileCache bool
 }
 
 // AdoptFiles takes over the revisions among the unit files that an earlier agent left.
@@ -79,6 +79,22 @@ func (l *Loop) writeTemplateModules(rev *runtimes.Revision) error {
 	return err
 }
 
+// MakeCompileCache gives the tenant a directory that lasts as long as the revision. Workers boot without it, only slower.
+func (l *Loop) MakeCompileCache(rev *runtimes.Revision) {
+	files, dir := l.filesOf(rev.ID), l.Host.CompileCache(l.ID, rev.ID)
+	if files.hasCompileCache {
+		return
+	}
+	files.hasCompileCache = true
+	uid, err := tenant.UID(rev.User)
+	if err == nil {
+		err = errors.Join(l.Host.Disk.MkdirAll(filepath.Dir(dir), 0o755), l.Host.Disk.MkdirAll(dir, 0o700), l.Host.Disk.Chown(dir, uid, -1))
+	}
+	if err != nil {
+		l.Logf("make the compile cache: %v", err)
+	}
+}
+
 // WriteEnv writes a file of a revision's environment. Values stay out of unit files and their properties, which anyone can read.
 func (l *Loop) WriteEnv(revision, name string, env map[string]string) error {
 	text, err := units.EnvironmentFile(env)
@@ -100,9 +116,10 @@ func (l *Loop) RemoveRevisions(inUse func(revision string) bool) {
 		}
 		h := l.Host
 		_ = h.Disk.Remove(filepath.Join(h.RuntimeRoot, layout.SlotsDir(l.ID, id))) // systemd has emptied it, if it made it
-		err := errors.Join(
-			h.Units.Remove(units.SlotTemplate(l.TenantName, l.Name, id), units.ForkTemplateName(l.TenantName, l.Name, id)),
-			h.Disk.RemoveAll(h.EnvDir(l.ID, id)), h.Disk.RemoveAll(h.ServerConfig(l.ID, id)), h.Disk.RemoveAll(h.TemplateModules(l.ID, id)))
+		err := h.Units.Remove(units.SlotTemplate(l.TenantName, l.Name, id), units.ForkTemplateName(l.TenantName, l.Name, id))
+		for _, path := range []string{h.EnvDir(l.ID, id), h.ServerConfig(l.ID, id), h.TemplateModules(l.ID, id), h.CompileCache(l.ID, id)} {
+			err = errors.Join(err, h.Disk.RemoveAll(path))
+		}
 		if err != nil {
 			l.Logf("remove revision %s: %v", id, err)
 		}

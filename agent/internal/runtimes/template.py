@@ -38,6 +38,8 @@ class Template:
         # Only the template reports to systemd. The app and its workers must not.
         self.notify_socket = os.environ.pop("NOTIFY_SOCKET")
         self.private_tmp = os.environ.pop("SCALWS_PRIVATE_TMP", None) and "TMPDIR" not in os.environ
+        # These three are set in a worker.
+        self.slot: socket.socket | None = None
         self.slot_tmp = ""
         self.inheritance: Inheritance | None = None
         self.exit_status = 1
@@ -48,7 +50,7 @@ class Template:
             systemd.sendto(f"STATUS={' '.join(status.split())[:900]}".encode(errors="replace"), address)
 
     def fork_workers(self) -> None:
-        """Returns only in a new worker, once that is its slot's main process."""
+        """Returns only in a new worker, which must await_systemd before it runs the app's code."""
         import_lazy_parts()
         inheritance = Inheritance()
         # The kernel reaps the children, and no handler of the app's keeps the template from stopping.
@@ -60,18 +62,23 @@ class Template:
             listener.listen(socket.SOMAXCONN)
             # A collection in a worker would otherwise write to every object, and so copy every page.
             gc.freeze()
+            release_free_memory()
             self.report("Ready to fork")
             slot = accept_in_child(listener)
-        with slot:
-            streams = join_slot(slot)
-            self.inheritance = inheritance
-            for number, handler in app_handlers.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
-            inheritance.make_own(streams)
-            self.use_own_tmp()
-            # scalws-fork ends once systemd watches this process. An earlier exit would lose its status.
-            slot.settimeout(None)
-            slot.recv(1)
+        streams = join_slot(slot)
+        self.slot, self.inheritance = slot, inheritance
+        for number, handler in app_handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        inheritance.make_own(streams)
+        self.use_own_tmp()
+
+    def await_systemd(self) -> None:
+        """Returns once scalws-fork has made this the slot's main process. An earlier exit would lose its status."""
+        if slot := self.slot:
+            self.slot = None
+            with slot:
+                slot.settimeout(None)
+                slot.recv(1)
 
     def use_own_tmp(self) -> None:
         """Stands in for a slot's private /tmp, since a fork has the template's."""
@@ -84,6 +91,7 @@ class Template:
     def leave(self) -> None:
         """Ends a worker before Python takes the app apart, which would copy all the pages that it shares."""
         if self.inheritance:
+            self.await_systemd()
             self.inheritance.flush_files()
             if self.slot_tmp and os.getsid(0) == os.getpid():
                 shutil.rmtree(self.slot_tmp, ignore_errors=True)
@@ -124,6 +132,12 @@ def join_slot(slot: socket.socket) -> list[int]:
     return streams
 
 
+def release_free_memory() -> None:
+    """Has glibc give back what the import has freed, which is a few megabytes."""
+    with contextlib.suppress(ImportError):  # some builds of Python lack ctypes
+        importlib.import_module("ctypes").CDLL(None).malloc_trim(0)
+
+
 def import_lazy_parts() -> None:
     """Imports what every worker would otherwise import for itself, at its first request."""
     if "django.urls" in sys.modules:
@@ -161,8 +175,10 @@ def run_gunicorn(template: Template) -> None:
             template.fork_workers()
             cfg = self.cfg
             cfg.set("bind", [address.removesuffix(NO_PORT) + os.environ["PORT"] for address in cfg.bind])
-            self.log.reopen_files()
+            if {cfg.errorlog, cfg.accesslog} - {"-", None}:  # they may have been rotated since the template opened them
+                self.log.reopen_files()
             if cfg.timeout or any(cfg.settings[name].value != cfg.settings[name].default for name in MASTER_SETTINGS):
+                template.await_systemd()
                 super().run()
             else:
                 self.run_worker()
@@ -170,7 +186,9 @@ def run_gunicorn(template: Template) -> None:
         def run_worker(self) -> None:
             """Does without a master, which would double what the slot holds. systemd restarts the worker."""
             self.pid, self.LISTENERS = os.getpid(), sock.create_sockets(self.cfg, self.log)
-            worker = self.worker_class(1, os.getppid(), self.LISTENERS, self.app, 0, self.cfg, self.log)
+            worker = self.worker_class(1, 0, self.LISTENERS, self.app, 0, self.cfg, self.log)
+            template.await_systemd()
+            worker.ppid = os.getppid()  # it would take a change of parent for its master's death
             self.cfg.pre_fork(self, worker)
             worker.pid, self.WORKERS[self.pid] = self.pid, worker
             try:
@@ -202,6 +220,7 @@ def run_uvicorn(template: Template) -> None:
                 raise CannotFork("it needs a running event loop as it is imported; move that code to its lifespan") from None
             raise
         template.fork_workers()
+        template.await_systemd()
         if config.uds:
             config.uds = os.environ["PORT"]
         else:

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/runtimes"
@@ -100,6 +101,9 @@ func (set *Set) start(s *Slot, rev *runtimes.Revision) {
 	}
 	if err == nil && set.owner.UnitName == nil {
 		err = set.loop.WriteEnv(rev.ID, strconv.Itoa(s.Number), env)
+	}
+	if rev.Runtime.Type == config.Node {
+		set.loop.MakeCompileCache(rev)
 	}
 	s.startError = err
 	set.apply(s, slot.Start)

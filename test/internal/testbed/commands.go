@@ -17,7 +17,7 @@ type Result struct {
 	Code           int
 }
 
-// Binary returns the path of scalwsd, scalws-proxy or scalwsctl.
+// Binary returns the path of one of the programs in cmd.
 func (b *Bed) Binary(name string) string {
 	b.t.Helper()
 	dir, err := binaries()
