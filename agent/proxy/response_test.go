@@ -14,7 +14,8 @@ import (
 	"github.com/scalws/scalws/agent/internal/wire"
 )
 
-const shortTimeout = 200 * time.Millisecond
+// A sound worker must answer within roomyTimeout even on a busy host. shortTimeout is for those that hang.
+const shortTimeout, roomyTimeout = 200 * time.Millisecond, 2 * time.Second
 
 // stuckWorker sends the start of one response, and then neither reads, writes nor accepts.
 func stuckWorker(t *testing.T, start string) *worker {
@@ -32,10 +33,10 @@ func stuckWorker(t *testing.T, start string) *worker {
 	return w
 }
 
-// outlastTimeout returns once the request in flight is several times older than shortTimeout.
+// outlastTimeout returns once the request in flight is well older than the plan's response timeout.
 func (r *rig) outlastTimeout() {
 	r.t.Helper()
-	goal := r.report().Counters.InFlightMicros + uint64(5*shortTimeout.Microseconds())
+	goal := r.report().Counters.InFlightMicros + uint64((r.plan.ResponseTimeout + time.Second).Microseconds())
 	r.await("a long wait", func(s wire.Report) bool { return s.Counters.InFlightMicros > goal })
 }
 
@@ -94,13 +95,14 @@ func TestUncappedWorkerThatHangsMidBodyIsHung(t *testing.T) {
 }
 
 func TestUncappedWorkerMayPauseMidBody(t *testing.T) {
+	t.Parallel()
 	g := newGate(t)
 	r := newRig(t, newWorker(t, 1, func(w http.ResponseWriter, _ *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-g.release
 		_, _ = io.WriteString(w, "late")
 	}))
-	r.plan.ResponseTimeout = shortTimeout
+	r.plan.ResponseTimeout = roomyTimeout
 	done := r.start().begin("GET", "/", "")
 	r.outlastTimeout()
 	g.release <- struct{}{}
@@ -108,6 +110,7 @@ func TestUncappedWorkerMayPauseMidBody(t *testing.T) {
 }
 
 func TestSlowClientsDoNotCountAgainstACappedWorker(t *testing.T) {
+	t.Parallel()
 	const size = 32 << 20
 	r := newRig(t, newWorker(t, 1, func(w http.ResponseWriter, r *http.Request) {
 		control := http.NewResponseController(w)
@@ -117,7 +120,7 @@ func TestSlowClientsDoNotCountAgainstACappedWorker(t *testing.T) {
 		}
 		echo(w, r)
 	}).capAt(1))
-	r.plan.ResponseTimeout = shortTimeout
+	r.plan.ResponseTimeout = roomyTimeout
 	reader := r.start().raw(plainGet)
 	r.outlastTimeout()
 	equal(t, "bytes read", len(reader.reply().body), size)

@@ -25,9 +25,9 @@ func (p *processor) speed() float64 { return min(p.cores/float64(len(p.jobs)), 1
 func (p *processor) advance(elapsed time.Duration) telemetry.CPU {
 	did := telemetry.CPU{Span: elapsed, Unknown: p.cores == 0 && elapsed > 0}
 	if len(p.jobs) > 0 {
-		each, requests := time.Duration(math.Ceil(float64(elapsed)*p.speed())), time.Duration(len(p.jobs)-p.boots)
+		each, requests := time.Duration(math.Ceil(float64(elapsed)*p.speed())), len(p.jobs)-p.boots
 		p.given += each
-		did.Ran, did.Waited = requests*each, requests*max(elapsed-each, 0)
+		did.Ran, did.Waited = time.Duration(requests)*each, time.Duration(requests)*max(elapsed-each, 0)
 	}
 	return did
 }

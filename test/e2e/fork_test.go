@@ -62,7 +62,7 @@ func TestForkedWorkersAreRealSlots(t *testing.T) {
 		{"gunicorn", flaskFork + ", args: [-c, hooks.py]", "post_fork %d 1048576", "worker_exit", 1},
 		{"threads on TCP", flaskFork + `, socket: tcp, args: [-c, hooks.py, --threads, "2"]`, "post_fork %d 1048576", "exited", 1},
 		{"with a master", flaskFork + `, args: [-c, hooks.py, --max-requests, "100"]`, "post_fork %d 1048576", "worker_exit", 2},
-		{"uvicorn", `app: "api:app", interface: asgi`, "startup %d", "shutdown", 1},
+		{"uvicorn and numpy", `app: "api:app", interface: asgi, env: {NUMPY: 1}`, "startup %d", "shutdown", 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			runPython(t, func(b *testbed.Bed) {
@@ -239,6 +239,7 @@ func TestWhatAForkWouldBreakIsNotForked(t *testing.T) {
 		}
 		for hazard, found := range map[string]string{
 			"postgres": "a connection to 127.0.0.1:5432", "thread": "the thread 'scheduler' running", "sqlite": "shop.db open for reading and writing",
+			"native thread": "a library's thread", "event loop": "an open eventpoll",
 		} {
 			b.WriteFile("forked/AT_IMPORT", hazard)
 			for _, text := range []string{b.Ctl("restart", shop), b.Ctl("status", shop), b.Ctl("reload")} {

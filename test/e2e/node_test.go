@@ -171,6 +171,7 @@ func startChatClients(t *testing.T, b *testbed.Bed, dir, options string, n int) 
 func TestCompileCacheLastsAsLongAsItsRevision(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		b.Serve(shopConfig(nodeRuntime, "{min: 1}"))
+		b.WaitReady(shop, 1)
 		cache := b.Get(shopAddress, "/echo").Env["NODE_COMPILE_CACHE"]
 		b.Must(os.WriteFile(filepath.Join(cache, "compiled"), nil, 0o600))
 		b.WriteConfig(shopConfig(strings.Replace(nodeRuntime, "{type", "{env: {NODE_COMPILE_CACHE: /mine}, type", 1), "{min: 1}"))

@@ -28,7 +28,7 @@ const (
 func runPython(t *testing.T, body func(b *testbed.Bed)) {
 	t.Helper()
 	const find = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))"
-	need := []string{"gunicorn", "uvicorn", "flask", "django", "fastapi", "websockets"}
+	need := []string{"gunicorn", "uvicorn", "flask", "django", "fastapi", "websockets", "numpy"}
 	if exec.Command(systemPython, append([]string{"-c", find}, need...)...).Run() != nil {
 		testbed.Need(t, fmt.Errorf("%s lacks one of %q: install their python3-* packages", systemPython, need))
 	}

@@ -95,6 +95,8 @@ func (l *line) after(t *testing.T, d time.Duration, want string) {
 	t.Helper()
 	time.Sleep(d)
 	synctest.Wait()
+	l.machine.mu.Lock()
+	defer l.machine.mu.Unlock()
 	if got := strings.Join(l.started, " "); got != want {
 		t.Errorf("started %q, want %q", got, want)
 	}

@@ -53,12 +53,12 @@ func parseStat(text string, allowed func(core int) bool) (count int, busy time.D
 			continue
 		}
 		var core int
-		var user, nice, system, idle, iowait, irq, softirq, steal time.Duration
+		var user, nice, system, idle, iowait, irq, softirq, steal int64
 		if _, err := fmt.Sscan(line[len("cpu"):], &core, &user, &nice, &system, &idle, &iowait, &irq, &softirq, &steal); err != nil {
 			return 0, 0, fmt.Errorf("/proc/stat: %w", err)
 		}
 		if allowed(core) {
-			count, busy = count+1, busy+(user+nice+system+irq+softirq+steal)*clockTick
+			count, busy = count+1, busy+time.Duration(user+nice+system+irq+softirq+steal)*clockTick
 		}
 	}
 	return count, busy, nil

@@ -14,8 +14,6 @@ import sys
 import threading
 from typing import Any
 
-from scalws_launcher import LAST_WORDS
-
 # A thread that the import started is given so many seconds to end.
 THREAD_GRACE = 0.1
 MOST_NAMED = 3
@@ -68,7 +66,7 @@ class Inheritance:
                 hazards.append("an open pipe")
             elif name.startswith("anon_inode:"):
                 hazards.append(f"an open {name.removeprefix('anon_inode:').strip('[]')}, as of an event loop")
-            elif not stat.S_ISREG(info.st_mode) or name.startswith(f"/memfd:{LAST_WORDS} "):
+            elif not stat.S_ISREG(info.st_mode):
                 pass
             elif access == os.O_RDONLY:
                 self.read_files.append(fd)

@@ -4,12 +4,11 @@ A burst starts many copies at once while requests wait, so this imports no more 
 """
 
 import gc
+import mmap
 import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
-
-LAST_WORDS = "scalws-last-words"
 
 
 def advice(error: ModuleNotFoundError) -> str:
@@ -74,7 +73,7 @@ def run_gunicorn() -> None:
             try:
                 app = load_quickly(super().load)
             except ModuleNotFoundError as error:
-                os.pwrite(last_words.fileno(), advice(error).encode(), 0)
+                last_words.write(advice(error).encode()[: len(last_words)])
                 raise
 
             def with_client(environ: dict, start_response: object) -> object:
@@ -85,11 +84,11 @@ def run_gunicorn() -> None:
             return with_client
 
     # The master repeats what a worker found, because its own traceback would bury that.
-    master, last_words = os.getpid(), open(os.memfd_create(LAST_WORDS))
+    master, last_words = os.getpid(), mmap.mmap(-1, mmap.PAGESIZE)
     try:
         Application("%(prog)s [OPTIONS] [APP_MODULE]").run()
     finally:
-        text = last_words.read() if os.getpid() == master else ""
+        text = last_words[:].rstrip(b"\0").decode(errors="replace") if os.getpid() == master else ""
         if text:
             sys.exit(text.rstrip())
 

@@ -13,6 +13,10 @@ with open("imports.log", "a") as log:
 
 ballast = b"x" * (int(os.environ.get("BALLAST_MIB", 0)) << 20)
 own_random = random.Random()
+if "NUMPY" in os.environ:
+    import numpy
+
+    random, own_random = numpy.random, numpy.random.default_rng()
 source = open(__file__, "rb", buffering=0)
 hooks: list[str] = []
 
@@ -21,6 +25,15 @@ if at_import == "fail":
     raise ValueError("this release is broken")
 if at_import == "thread":
     threading.Thread(target=threading.Event().wait, name="scheduler", daemon=True).start()
+if at_import == "native thread":
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
+if at_import == "event loop":
+    import asyncio
+
+    loop = asyncio.new_event_loop()
 if at_import == "sqlite":
     database = sqlite3.connect("shop.db")
 if at_import == "postgres":

@@ -64,6 +64,9 @@ func TestRecognise(t *testing.T) {
 		if got := fmt.Sprintln(r.Type, filepath.Base(r.Directory), r.Socket, r.Command, r.Python.App, r.Python.Interface, r.Python.Venv); strings.TrimSpace(got) != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+		if r.Python.Preload != (r.Type == config.Python) {
+			t.Errorf("%s: preload is %t", want, r.Python.Preload)
+		}
 	}
 }
 
