@@ -89,8 +89,8 @@ const (
 
 // A setup is the configuration on disk.
 type setup struct {
-	app, pool, limited, route, demand, preload bool
-	behaviour                                  string
+	app, pool, limited, route, demand, preload, reuse bool
+	behaviour                                         string
 	// version tells releases apart.
 	version, port, min, max, standby, maxRequests int
 	maxActive, bystanderMax                       int
@@ -127,9 +127,9 @@ func (s setup) text() string {
 		if s.route {
 			routes = ", routes: [{path: /api, " + runtime(fakehost.Sound, 0) + "}]"
 		}
-		text += fmt.Sprintf("    apps: {app: {listen: \"127.0.0.1:%d\", health_path: /up, %s%s, workers: {min: %d, max: %d, standby: %d, max_requests: %d, "+
+		text += fmt.Sprintf("    apps: {app: {listen: \"127.0.0.1:%d\", health_path: /up, %s%s, workers: {min: %d, max: %d, standby: %d, standby_reuse: %t, max_requests: %d, "+
 			"max_concurrency: 2, idle_timeout: 500ms, autoscale: auto, scaling: {type: %s}, %s}}}\n",
-			s.port, main, routes, s.min, s.max, s.standby, s.maxRequests, scaling, timeouts)
+			s.port, main, routes, s.min, s.max, s.standby, s.reuse, s.maxRequests, scaling, timeouts)
 	}
 	if s.pool {
 		text += fmt.Sprintf("    pools: {pool: {%s, sessions: {max_active: %d, max_suspended: 1, idle_timeout: 500ms, ready: started, stop_timeout: 5s}}}\n",
@@ -251,7 +251,7 @@ func runStory(seed uint64) *fakehost.World {
 	s := &story{World: fakehost.New(seed), random: rand.New(rand.NewPCG(seed, 0)), parsed: map[setup]*config.Config{}}
 	s.severity = pick(s, calm, withAgentRestarts, withFaults, withFaults)
 	s.edit(func(c *setup) {
-		*c = setup{app: true, pool: s.chance(2), preload: s.chance(3), behaviour: fakehost.Sound, port: 8000, max: 1, maxActive: 2, bystanderMax: 1}
+		*c = setup{app: true, pool: s.chance(2), preload: s.chance(3), reuse: !s.chance(4), behaviour: fakehost.Sound, port: 8000, max: 1, maxActive: 2, bystanderMax: 1}
 		s.vary(c)
 	})
 	s.startAgent()

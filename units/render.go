@@ -60,6 +60,8 @@ type Slot struct {
 	StopSignal  string
 	// Forked says that Command has the worker forked from the revision's ForkTemplate, and tells systemd which process that is.
 	Forked bool
+	// SignalAll sends StopSignal to all of the unit's processes, and not just to the main one.
+	SignalAll bool
 	// CompileCache, if set, is a directory in which Node.js keeps compiled code for the next boot.
 	CompileCache string
 }
@@ -105,8 +107,14 @@ func (s Slot) finish(b *builder) (File, error) {
 	// The default weight, but naming it enables the cpu controller, so that a boot's can be lowered.
 	b.set("CPUWeight", 100)
 	b.set("SyslogIdentifier", s.Tenant+"/"+s.App)
+	// The proxy admits 8,192 connections, and a worker may need several descriptors for each.
+	b.set("LimitNOFILE", "65536:524288")
 	// A prefork server stops its own children, and replaces one that is killed.
-	b.set("KillMode", "mixed")
+	if s.SignalAll {
+		b.set("KillMode", "control-group")
+	} else {
+		b.set("KillMode", "mixed")
+	}
 	b.set("OOMPolicy", "continue")
 	if s.StopSignal != "" {
 		b.set("KillSignal", b.checked(signalValue(s.StopSignal)))

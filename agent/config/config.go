@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -86,6 +87,10 @@ type App struct {
 	HealthPath      string
 	AccessLog       bool
 	Routes          []*Route
+	// Hosts are the app's names, in lower case. One may start with "*.".
+	Hosts []string
+	// Static holds directories by path prefix, each absolute or relative to the runtime's. The prefix / is "".
+	Static map[string]string
 }
 
 // ID is tenant/app.
@@ -116,6 +121,24 @@ type Workers struct {
 	KeepOnReload bool
 	// Affinity is "none", "cookie" or "client-ip".
 	Affinity string
+	// FreshStandbys stops a worker that has served, where otherwise it would become a standby.
+	FreshStandbys bool
+	// FitsTarget and FitsMax say that target_concurrency and max_concurrency were left out, and so follow the runtime.
+	FitsTarget, FitsMax bool
+}
+
+const defaultTargetConcurrency = 4
+
+// FittedTo returns the settings for workers that serve so many requests at once, or with 0 any number.
+func (w Workers) FittedTo(capacity int) Workers {
+	if w.FitsTarget {
+		w.Scaling.TargetConcurrency = cmp.Or(capacity, defaultTargetConcurrency)
+	}
+	if w.FitsMax {
+		w.MaxConcurrency = capacity
+	}
+	w.Scaling.MaxConcurrency = w.MaxConcurrency
+	return w
 }
 
 // Queue bounds the requests that wait for a worker.

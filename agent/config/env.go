@@ -79,16 +79,35 @@ func checkEnvValue(name, value string) error {
 // wins. PORT and SCALWS_* are left out: such files often serve development too,
 // and those are the agent's to set. The error is Faults, and shows no value.
 func ParseEnvFile(path string, text []byte) (map[string]string, error) {
+	return Runtime{}.ParseEnvFile(path, text)
+}
+
+// ParseEnvFile is the function of that name, but with ExpandEnvFile it replaces references.
+func (r Runtime) ParseEnvFile(path string, text []byte) (map[string]string, error) {
+	env, _, err := r.readEnvFile(path, text)
+	return env, err
+}
+
+func (r Runtime) readEnvFile(path string, text []byte) (env map[string]string, warnings Faults, _ error) {
 	if len(text) > maxEnvFileBytes {
-		return nil, Faults{{File: path, Message: "larger than 1 MiB; pass large values in files of their own"}}
+		return nil, nil, Faults{{File: path, Message: "larger than 1 MiB; pass large values in files of their own"}}
 	}
 	var faults Faults
-	env := map[string]string{}
+	env, room := map[string]string{}, maxEnvFileBytes
 	rest := strings.ReplaceAll(strings.TrimPrefix(string(text), byteOrderMark), "\r\n", "\n")
 	for line := 1; rest != ""; {
 		name, value, after, err := cutAssignment(rest)
 		if err == nil {
-			err = checkEnvValue(name, value)
+			err = checkEnvValue(name, strings.ReplaceAll(value, plainDollar, "$"))
+		}
+		if err == nil && !reserved(name) {
+			var doubt string
+			if value, doubt = r.expand(value, env, &room); doubt != "" {
+				warnings.add(place{path, line}, "%s %s", name, doubt)
+			}
+			if err = checkEnvValue(name, value); room < 0 {
+				return nil, nil, Faults{{path, line, "with this line its references come to more than 1 MiB; pass large values in files of their own"}}
+			}
 		}
 		if err != nil {
 			faults.add(place{path, line}, "%v", err)
@@ -99,15 +118,47 @@ func ParseEnvFile(path string, text []byte) (map[string]string, error) {
 		rest = after
 	}
 	if faults != nil {
-		return nil, faults
+		return nil, nil, faults
 	}
-	return env, nil
+	return env, warnings, nil
+}
+
+// plainDollar stands for a $ that is escaped or in single quotes, until references have been replaced. No valid value holds it.
+const plainDollar = "\xff\x00"
+
+var reference = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)(?:(:?-)([^{}]*))?\}`)
+
+// expand takes what it inserts from room. doubt follows the variable's name in a warning.
+func (r Runtime) expand(value string, earlier map[string]string, room *int) (expanded, doubt string) {
+	expanded = reference.ReplaceAllStringFunc(value, func(text string) string {
+		parts := reference.FindStringSubmatch(text)
+		name, operator, fallback := parts[1], parts[2], parts[3]
+		if !r.ExpandEnvFile {
+			doubt = fmt.Sprintf("has ${%s}, which arrives as typed; to have it replaced, set runtime.expand_env_file: true, or else put the value in single quotes", name)
+			return text
+		}
+		found, set := r.Env[name]
+		if !set {
+			found, set = earlier[name]
+		}
+		if !set && operator == "" {
+			doubt = fmt.Sprintf("has ${%s}, which is replaced by nothing; set %[1]s on an earlier line, or under runtime.env", name)
+		}
+		if !set || found == "" && operator == ":-" {
+			return fallback
+		}
+		if *room -= len(found); *room < 0 {
+			return ""
+		}
+		return found
+	})
+	return strings.ReplaceAll(expanded, plainDollar, "$"), doubt
 }
 
 var (
 	exportPrefix    = regexp.MustCompile(`^export[ \t]+`)
 	trailingComment = regexp.MustCompile(`[ \t]#.*`)
-	envEscapes      = map[byte]string{'n': "\n", 'r': "\r", 't': "\t", '"': `"`, '\\': `\`, '$': "$", '`': "`", '\n': ""}
+	envEscapes      = map[byte]string{'n': "\n", 'r': "\r", 't': "\t", '"': `"`, '\\': `\`, '$': plainDollar, '`': "`", '\n': ""}
 )
 
 // cutAssignment reads one line, or more if a quote spans them. A blank line or
@@ -150,7 +201,11 @@ func cutQuoted(name, text string) (value, rest string, _ error) {
 				continue
 			}
 		}
-		out.WriteByte(text[i])
+		if open == '\'' && text[i] == '$' {
+			out.WriteString(plainDollar)
+		} else {
+			out.WriteByte(text[i])
+		}
 	}
 	return "", "", fmt.Errorf("the quote that opens the value of %s is never closed; close it", name)
 }

@@ -138,6 +138,11 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 			report("writable", checkDirectory(configured.Path(dir)))
 		}
 	}
+	for _, dir := range r.Follow {
+		if reachable(dir) {
+			report("follow", checkDirectory(configured.Path(dir)))
+		}
+	}
 	if reachable(r.EnvFile) {
 		report("env_file", checkFile(under(configured.base(), r.EnvFile)))
 	}

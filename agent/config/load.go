@@ -42,6 +42,16 @@ func LoadWithHostFaults(path string) (*Config, map[string]Faults, error) {
 	return cfg, hostFaults, err
 }
 
+// LoadWithWarnings is Load, and also returns what is valid but unlikely to be meant. It reads the apps' files.
+func LoadWithWarnings(path string) (cfg *Config, warnings Faults, err error) {
+	cfg, err = load(path, func(d *decoder) {
+		if checkHost(d); len(d.faults) == 0 {
+			warnings = findWarnings(d).inOrder(d.config.Sources[0].Path)
+		}
+	})
+	return cfg, warnings, err
+}
+
 // LoadOffline is Load without the checks of this host.
 func LoadOffline(path string) (*Config, error) { return load(path, nil) }
 
@@ -82,6 +92,7 @@ func parse(sources []Source, policies *library, faults Faults, check func(*decod
 	}
 	d.decode(schema, scope{decoder: d}, root, place{}, "")
 	checkAddresses(d)
+	checkHostNames(d)
 	if check != nil {
 		check(d)
 	}

@@ -80,7 +80,7 @@ func TestDefaults(t *testing.T) {
 		Tenant: "acme", Name: "shop", Listen: "127.0.0.1:8080",
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32"), netip.MustParsePrefix("::1/128")},
 		Runtime:        Runtime{Type: Node, Directory: "/srv/shop", Command: []string{"node", "server.js"}, Socket: Unix},
-		Workers: Workers{StartTimeout: time.Minute, StopTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, Affinity: "none", Scaling: policy.Config{
+		Workers: Workers{StartTimeout: time.Minute, StopTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, Affinity: "none", FitsTarget: true, FitsMax: true, Scaling: policy.Config{
 			Mode: policy.Recommend, Min: 1, Max: 4, TargetConcurrency: 4, Interval: 10 * time.Second,
 			Policy: policy.DefaultThreshold(), Rules: policy.DefaultThreshold().DefaultRules(),
 		}},

@@ -22,9 +22,17 @@ var phpSettings = []*setting{
 			func(s scope) *int { return &s.runtime.PHP.MaxChildren }),
 		value("ini", iniSettings, "", "PHP settings, by name.",
 			func(s scope) *map[string]string { return &s.runtime.PHP.INI }),
-	),
-	value("deny", listOf(denyPattern, 256), "", "Paths that are neither served nor run.",
-		func(s scope) *[]string { return &s.runtime.PHP.Deny }),
+		value("admin_ini", iniSettings, "", "PHP settings that no script can change, by name.",
+			func(s scope) *map[string]string { return &s.runtime.PHP.AdminINI }),
+	).finished(checkINI),
+}
+
+func checkINI(s scope, v *visit) {
+	for name := range s.runtime.PHP.AdminINI {
+		if _, twice := s.runtime.PHP.INI[name]; twice {
+			s.faults.add(v.get("ini").get(name).place, "%s.ini: %s is in admin_ini too; remove one", v.path, name)
+		}
+	}
 }
 
 var (

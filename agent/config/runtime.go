@@ -22,6 +22,10 @@ type Runtime struct {
 	Socket    string   `json:"socket"`
 	ReadyPath string   `json:"ready_path,omitempty"`
 	ReadyHost string   `json:"ready_host,omitempty"`
+	// ExpandEnvFile has ${NAME} in EnvFile replaced.
+	ExpandEnvFile bool `json:"expand_env_file,omitempty"`
+	// Follow are the directories that symlinks among served files may lead into, each absolute or relative to Directory.
+	Follow []string `json:"follow,omitempty"`
 
 	Python PythonServer `json:"python,omitzero"`
 	PHP    PHPPool      `json:"php,omitzero"`
@@ -47,7 +51,9 @@ type PHPPool struct {
 	Binary      string            `json:"binary,omitempty"`
 	MaxChildren int               `json:"max_children,omitempty"`
 	INI         map[string]string `json:"ini,omitempty"`
-	// Deny lists the paths that are neither served nor run.
+	// AdminINI holds the settings that no script can change.
+	AdminINI map[string]string `json:"admin_ini,omitempty"`
+	// Deny lists the paths that are neither served nor run. It holds for the static files of any runtime too.
 	Deny []string `json:"deny,omitempty"`
 }
 

@@ -16,6 +16,12 @@ var runtimeSettings = section("runtime", "How to start a worker.",
 		func(s scope) *map[string]string { return &s.runtime.Env }),
 	value("env_file", filePath, "", "A file of NAME=value lines; a relative one starts at directory.",
 		func(s scope) *string { return &s.runtime.EnvFile }),
+	value("expand_env_file", boolean, "false", "Whether ${NAME} in env_file is replaced, as dotenv libraries do.",
+		func(s scope) *bool { return &s.runtime.ExpandEnvFile }),
+	value("follow", listOf(filePath, 32), "", "Directories that symlinks among served files may lead into.",
+		func(s scope) *[]string { return &s.runtime.Follow }),
+	value("deny", listOf(denyPattern, 256), "", "Paths of files that are neither served nor run.",
+		func(s scope) *[]string { return &s.runtime.PHP.Deny }),
 	value("writable", listOf(filePath, 32), "", "Directories outside its own that the app may change.",
 		func(s scope) *[]string { return &s.runtime.Writable }),
 	value("socket", oneOf(Unix, TCP), Unix, "Whether $PORT is a socket's path or a port number.",
@@ -88,15 +94,8 @@ func checkRoute(s scope, v *visit) {
 // fitWorkers gives the settings that were left out the defaults that suit the runtime.
 func fitWorkers(s scope, v *visit) {
 	runtime, workers := s.app.Runtime, &s.app.Workers
-	if capacity := runtime.Capacity(); capacity > 0 {
-		if v.get("target_concurrency") == nil {
-			workers.Scaling.TargetConcurrency = capacity
-		}
-		if v.get("max_concurrency") == nil {
-			workers.MaxConcurrency = capacity
-		}
-	}
-	workers.Scaling.MaxConcurrency = workers.MaxConcurrency
+	workers.FitsTarget, workers.FitsMax = v.get("target_concurrency") == nil, v.get("max_concurrency") == nil
+	*workers = workers.FittedTo(runtime.Capacity())
 	if runtime.OneServer() && workers.Standby > 0 {
 		// Its master would take the frozen time for hung workers, and kill them as they thaw.
 		s.faults.add(v.get("standby").place, "%s.standby: this runtime is one server with workers of its own; remove standby, or for Python set runtime.process_pool: true", v.path)

@@ -169,6 +169,10 @@ func (b *balancer) wait(ctx context.Context, t *ticket, timeout time.Duration) e
 }
 
 func (t *ticket) grant(s *slot, now time.Duration) {
+	if s.dozesFor > 0 {
+		s.timer.Reset(s.dozesFor)
+		s.dozesFor = 0
+	}
 	s.held++
 	s.requests++
 	*s.active++
@@ -186,7 +190,7 @@ func (b *balancer) answered(t *ticket, a answer) {
 		return
 	}
 	t.answered, t.stream = true, a.stream
-	t.slot.lastAnswer = now
+	t.slot.lastAnswer, t.slot.answerTook = now, now-t.since
 	if t.stream {
 		t.setAwaited(false)
 		t.slot.streams++
@@ -263,6 +267,9 @@ func (b *balancer) release(t *ticket, served bool, now time.Duration) {
 	}
 	if t.conn != nil {
 		s.keepIdle(t.conn, now)
+	}
+	if s.dozesFor > 0 && s.watched() {
+		b.checkAfter(s, b.silence) // a stream has ended, perhaps because the worker hangs
 	}
 	t.lease = lease{}
 	if *s.active == 0 && !s.watched() {

@@ -8,8 +8,8 @@ import (
 	"net/http/httputil"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/docroot"
 	"github.com/scalws/scalws/agent/internal/wire"
-	"github.com/scalws/scalws/agent/proxy/internal/docroot"
 )
 
 const (
@@ -65,6 +65,9 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) serve() {
 	p, w, r := x.proxy, x.w, x.in
 	x.route = routeOf(x.plan, r.URL.Path)
+	if !r.ProtoAtLeast(1, 1) {
+		r.Header.Del("Upgrade") // see RFC 9110, section 7.8
+	}
 	x.patience, x.ticket.path, x.ticket.wish = x.plan.QueueTimeout, r.URL.Path, x.wish()
 	if r.ContentLength != 0 {
 		x.body = &requestBody{source: r.Body, client: x.client}
@@ -85,7 +88,7 @@ func (x *exchange) serve() {
 			x.script.body.close()
 		}
 	}()
-	if x.route.Root != "" && !x.preparePHP(x.route) {
+	if len(x.plan.Static) > 0 && x.serveStatic() || x.route.Root != "" && !x.preparePHP(x.route) {
 		return
 	}
 	if x.route.NeedsLength && r.ContentLength < 0 && !x.spoolOrRefuse(docroot.Target{}) {
@@ -216,9 +219,15 @@ func (x *exchange) accept(res *http.Response) {
 
 // closeIfSpent tells the client when its connection can carry no further request.
 func (x *exchange) closeIfSpent() {
-	if x.proxy.closesConnections() || x.body.unread() || len(x.in.Method)+len(x.in.RequestURI) > maxKeptRequestLine {
+	if x.proxy.closesConnections() || x.body.unread() || unsureOfItsEnd(x.in) || len(x.in.Method)+len(x.in.RequestURI) > maxKeptRequestLine {
 		x.w.Header().Set("Connection", "close")
 	}
+}
+
+// unsureOfItsEnd reports whether a server in front could see the request end elsewhere, so that what follows must
+// not be read as another. net/http hides a Content-Length beside chunks, and a Transfer-Encoding in HTTP/1.0.
+func unsureOfItsEnd(r *http.Request) bool {
+	return r.ContentLength < 0 || !r.ProtoAtLeast(1, 1) && (r.ContentLength > 0 || r.Method != http.MethodGet && r.Method != http.MethodHead)
 }
 
 func (x *exchange) answerError(_ http.ResponseWriter, _ *http.Request, err error) {

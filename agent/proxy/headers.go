@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -24,6 +25,9 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	if upgrade := out.Header["Upgrade"]; len(upgrade) > 0 && strings.Contains(strings.ToLower(upgrade[0]), "h2c") {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
+	}
+	if x.route.NoUnderscores {
+		maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return strings.Contains(name, "_") })
 	}
 	setForwarded(in, out.Header, x.client, x.plan.TrustedProxies)
 	if x.route.ClientOnly {
@@ -58,11 +62,19 @@ func setForwarded(in *http.Request, out http.Header, peer *client, trustedProxie
 		out["X-Forwarded-For"] = own[0:1:1]
 	}
 	if out["X-Forwarded-Proto"] == nil {
+		// Some front servers say it in one of these older ways, which the app must not see contradicted.
+		if says(out, "X-Forwarded-Ssl", "on") || says(out, "X-Forwarded-Protocol", "ssl") || says(out, "X-Forwarded-Protocol", "https") {
+			own[1] = "https"
+		}
 		out["X-Forwarded-Proto"] = own[1:2:2]
 	}
 	if out["X-Forwarded-Host"] == nil && in.Host != "" {
 		out["X-Forwarded-Host"] = own[2:]
 	}
+}
+
+func says(header http.Header, name, value string) bool {
+	return len(header[name]) > 0 && strings.EqualFold(header[name][0], value)
 }
 
 // trusted takes an address that is not valid for a Unix peer.

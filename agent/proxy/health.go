@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/wire"
@@ -18,7 +20,7 @@ const (
 )
 
 func (b *balancer) checkAfter(s *slot, delay time.Duration) {
-	if s.timer == nil {
+	if s.dozesFor = 0; s.timer == nil {
 		s.timer = time.AfterFunc(delay, func() { b.check(s) })
 		return
 	}
@@ -37,6 +39,10 @@ func (b *balancer) check(s *slot) {
 	switch quiet := now - s.lastAnswer; {
 	case s.health != wire.Healthy:
 		b.probeSoon(s, now)
+	case s.idleAndSound() && len(s.idle) == 0:
+		s.dozesFor = b.silence
+	case s.idleAndSound():
+		b.checkAfter(s, maxIdleTime)
 	case quiet < b.silence:
 		b.checkAfter(s, b.silence-quiet)
 	case s.hasRoom():
@@ -45,6 +51,11 @@ func (b *balancer) check(s *slot) {
 		// What fills the worker will be answered, or time out and bring a probe.
 		b.checkAfter(s, b.silence)
 	}
+}
+
+// idleAndSound slots are sent nothing. With no ready_path there is nothing to ask, and the next request will show whether they work.
+func (s *slot) idleAndSound() bool {
+	return s.spec.ReadyPath == "" && s.held == s.streams && s.abandonedAt <= s.lastAnswer && !s.probeDue
 }
 
 func (b *balancer) probeSoon(s *slot, now time.Duration) {
@@ -60,19 +71,24 @@ func (b *balancer) startDueProbe(s *slot, now time.Duration) {
 	s.closeIdle(now)
 	p := probe{spec: s.spec, booted: s.booted, timeout: bootProbeTime}
 	if s.booted {
-		p.timeout = b.probeTime()
+		p.timeout = b.probeTime(s)
 	}
+	p.follow = routeOf(b.settings(), s.spec.Route).Follow
 	ctx, cancel := context.WithCancel(context.Background())
 	s.probeDue, s.cancelProbe = false, cancel
 	b.probes.Go(func() {
 		defer cancel()
-		b.probed(ctx, s, p.run(ctx), now)
+		res, f := p.run(ctx) //nolint:bodyclose // run has closed it
+		b.probed(ctx, s, res, f, now)
 	})
 }
 
-func (b *balancer) probeTime() time.Duration { return min(b.settings().ResponseTimeout, maxProbeTime) }
+// probeTime allows for an app whose every answer is slow.
+func (b *balancer) probeTime(s *slot) time.Duration {
+	return min(b.settings().ResponseTimeout, max(maxProbeTime, 2*s.answerTook))
+}
 
-func (b *balancer) probed(ctx context.Context, s *slot, f *failure, began time.Duration) {
+func (b *balancer) probed(ctx context.Context, s *slot, res *http.Response, f *failure, began time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s.cancelProbe = nil
@@ -81,6 +97,9 @@ func (b *balancer) probed(ctx context.Context, s *slot, f *failure, began time.D
 	}
 	now := b.meter.advance()
 	if ctx.Err() == nil {
+		if f == nil && !s.booted {
+			s.noteBoot(res)
+		}
 		b.judge(s, f, began, now)
 	}
 	if s.health == wire.Healthy {
@@ -93,9 +112,16 @@ func (b *balancer) probed(ctx context.Context, s *slot, f *failure, began time.D
 	b.dispatch(now)
 }
 
+func (s *slot) noteBoot(res *http.Response) {
+	s.bootStatus, s.concurrency = res.StatusCode, nil
+	if n, err := strconv.Atoi(res.Header.Get(wire.ConcurrencyHeader)); err == nil && n >= 0 && n <= wire.MaxConcurrency {
+		s.concurrency = &n
+	}
+}
+
 func (b *balancer) judge(s *slot, f *failure, began, now time.Duration) {
 	if f == nil {
-		s.booted, s.wasHealthy, s.timeouts, s.lastAnswer = true, true, 0, now
+		s.booted, s.wasHealthy, s.timeouts, s.lastAnswer, s.answerTook = true, true, 0, now, now-began
 		b.setHealth(s, wire.Healthy, "", now)
 		return
 	}
@@ -119,7 +145,7 @@ func (b *balancer) judge(s *slot, f *failure, began, now time.Duration) {
 
 func (b *balancer) hung(s *slot, now time.Duration) bool {
 	// A full backlog fails a probe at once, so the count alone says nothing of how long the worker was silent.
-	silent := s.timeouts >= hungAfter && now-max(s.firstTimeout, s.lastAnswer) >= hungAfter*b.probeTime()
+	silent := s.timeouts >= hungAfter && now-max(s.firstTimeout, s.lastAnswer) >= hungAfter*b.probeTime(s)
 	// A request that is still within response_timeout may be all that blocks the worker, even if its client has left.
 	busy := s.awaiting > 0 || s.abandonedAt > s.lastAnswer && now-s.abandonedAt < b.settings().ResponseTimeout
 	return s.wasHealthy && silent && !busy

@@ -67,7 +67,7 @@ func TestHungWorkerLeavesTheRotationAndRecovers(t *testing.T) {
 	eventually(t, "delivery", func() bool { return delivered.Load() == 1 })
 	second := r.begin("POST", "/", "")
 	equal(t, "status", receive(t, first).status, 504)
-	equal(t, "detail", r.awaitHealth(0, wire.Hung).Detail, "GET / gave no answer in 200ms")
+	equal(t, "detail", r.awaitHealth(0, wire.Hung).Detail, "GET /.scalws-ping gave no answer in 200ms")
 	equal(t, "delivered", delivered.Load(), 1)
 	close(thaw)
 	equal(t, "status", receive(t, second).status, 200)
@@ -108,7 +108,7 @@ func TestHowLongAWorkerMustBeSilentToBeHung(t *testing.T) {
 func TestSilentSlotIsProbedWithinItsCap(t *testing.T) {
 	g := newGate(t)
 	full, idle := newWorker(t, 1, g.handler("")).capAt(1), newWorker(t, 2, echo)
-	idle.Role = wire.Probe
+	idle.Role, idle.ReadyPath = wire.Probe, "/up"
 	r := newRig(t, full, idle)
 	r.limits.silence = 10 * time.Millisecond
 	done := r.start().begin("GET", "/", "")
@@ -135,4 +135,35 @@ func TestPortMustBelongToTheAppsUser(t *testing.T) {
 func TestProbesSlowDown(t *testing.T) {
 	equal(t, "gap after 2 s", probeGap(2*time.Second), 10*time.Millisecond)
 	equal(t, "gap after 20 s", probeGap(20*time.Second), 250*time.Millisecond)
+}
+
+func TestIdleWorkerIsSentNothingWithoutAReadyPath(t *testing.T) {
+	idle, clock := newWorker(t, 1, echo), newWorker(t, 2, echo)
+	idle.Role, clock.Role, clock.ReadyPath = wire.Probe, wire.Probe, "/up"
+	r := newRig(t, idle, clock)
+	r.limits.silence = time.Millisecond
+	r.start().awaitHealth(0, wire.Healthy)
+	goal := clock.probes.Load() + 20
+	eventually(t, "20 silences", func() bool { return clock.probes.Load() > goal })
+	equal(t, "probes", idle.probes.Load(), 1)
+}
+
+func TestProbeWaitsForAnAppThatIsAlwaysSlow(t *testing.T) {
+	b := newBalancer(time.Minute, log.New(io.Discard, "", 0))
+	for took, want := range map[time.Duration]time.Duration{time.Second: 5 * time.Second, 6 * time.Second: 12 * time.Second, 50 * time.Second: time.Minute} {
+		equal(t, "a probe's time", b.probeTime(&slot{answerTook: took}), want)
+	}
+}
+
+func TestProbeLooksPastARedirectToHTTPS(t *testing.T) {
+	w := absentWorker(t, 1)
+	w.Role = wire.Probe
+	w.serve(t, func(rw http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Forwarded-Proto") != "https" {
+			http.Redirect(rw, r, "https://localhost/", http.StatusMovedPermanently)
+		} else {
+			rw.WriteHeader(http.StatusInternalServerError)
+		}
+	})
+	newRig(t, w).start().await("the cause", func(s wire.Report) bool { return s.Slots[0].Detail == "GET / answered 500" })
 }

@@ -238,3 +238,23 @@ func TestLogIsThrottled(t *testing.T) {
 	_, _ = io.WriteString(log, "later\n")
 	equal(t, "log", out.String(), strings.Repeat("a?b\n", logBurst)+"left out 5 lines\nlater\n")
 }
+
+func TestConnectionEndsWhereARequestsEndIsUnsure(t *testing.T) {
+	r := newRig(t, newWorker(t, 1, echo)).start()
+	for request, closes := range map[string]bool{
+		"POST / HTTP/1.1\nHost: a\nContent-Length: 3\nTransfer-Encoding: chunked\n\n0\n\n": true,
+		"POST / HTTP/1.0\nHost: a\nConnection: keep-alive\nTransfer-Encoding: chunked\n\n": true,
+		"POST / HTTP/1.1\nHost: a\nContent-Length: 1\n\nx":                                 false,
+	} {
+		res := must(http.ReadResponse(r.raw(request).reader, nil))
+		_ = res.Body.Close()
+		equal(t, request+" closes", res.Close, closes)
+	}
+}
+
+func TestUpgradeIsIgnoredInHTTP10(t *testing.T) {
+	r := newRig(t, newWorker(t, 1, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "upgrade="+r.Header.Get("Upgrade"))
+	})).start()
+	equal(t, "body", r.raw("GET / HTTP/1.0\nHost: a\nConnection: Upgrade\nUpgrade: websocket\n\n").reply().body, "upgrade=")
+}

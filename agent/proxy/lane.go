@@ -30,12 +30,16 @@ func routeOf(plan *wire.Plan, urlPath string) (best wire.Route) {
 	// Dot segments must not lead a request to one runtime while it names another's path.
 	urlPath = path.Clean(urlPath)
 	for _, route := range plan.Routes {
-		rest, ok := strings.CutPrefix(urlPath, route.Path)
-		if ok && (route.Path == "" || rest == "" || rest[0] == '/') && len(route.Path) >= len(best.Path) {
+		if hasPrefix(urlPath, route.Path) && len(route.Path) >= len(best.Path) {
 			best = route
 		}
 	}
 	return best
+}
+
+func hasPrefix(urlPath, segments string) bool {
+	rest, ok := strings.CutPrefix(urlPath, segments)
+	return ok && (segments == "" || rest == "" || rest[0] == '/')
 }
 
 func (b *balancer) lane(prefix string) *lane {

@@ -13,13 +13,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/docroot"
 	"github.com/scalws/scalws/agent/internal/wire"
-	"github.com/scalws/scalws/agent/proxy/internal/docroot"
 	"github.com/scalws/scalws/agent/proxy/internal/fastcgi"
 )
 
 // maxScriptHeadBytes keeps each variable within one FastCGI record, with room for what the proxy adds.
 const maxScriptHeadBytes = 63 << 10
+
+// serverSoftware names nginx, since WordPress and others take that for a sign that any URL reaches index.php.
+const serverSoftware = "scalws (like nginx)"
 
 // A script is a request that PHP is to run.
 type script struct {
@@ -29,9 +32,9 @@ type script struct {
 
 // preparePHP reports whether the request needs a worker. If not, it has been answered.
 func (x *exchange) preparePHP(route wire.Route) bool {
-	target := docroot.Root{Dir: route.Root, Deny: route.Deny}.Resolve(x.in.URL.Path)
+	target := rootOf(route.Root, route).Resolve(x.in.URL.Path)
 	if target.Kind != docroot.Script {
-		x.serveWithoutWorker(route.Root, target)
+		x.serveWithoutWorker(target, true)
 		return false
 	}
 	return x.spoolOrRefuse(target)
@@ -82,7 +85,7 @@ func (x *exchange) spoolFor(target docroot.Target) (status int, err error) {
 func (x *exchange) fitTo(spec *wire.Slot, out *http.Request) error {
 	switch {
 	case spec.Root != "" && (x.script == nil || x.script.Name == ""):
-		target := docroot.Root{Dir: spec.Root, Deny: routeOf(x.proxy.balancer.settings(), x.in.URL.Path).Deny}.Resolve(x.in.URL.Path)
+		target := rootOf(spec.Root, routeOf(x.proxy.balancer.settings(), x.in.URL.Path)).Resolve(x.in.URL.Path)
 		if target.Kind != docroot.Script {
 			return errors.New("the path is no script of the runtime that serves now")
 		}
@@ -101,7 +104,14 @@ func (c *call) roundTripFastCGI(out *http.Request) (*http.Response, error) {
 	x := c.x
 	variables := cgiVariables(x.in, out.Header, x.ticket.spec.Root, x.script.Target, clientIP(x.in, x.client, x.plan.TrustedProxies))
 	if x.in.ContentLength != 0 {
-		variables["CONTENT_LENGTH"] = strconv.FormatInt(x.script.body.size, 10)
+		length := strconv.FormatInt(x.script.body.size, 10)
+		variables["CONTENT_LENGTH"], variables["HTTP_CONTENT_LENGTH"] = length, length
+	}
+	if own, ok := x.client.LocalAddr().(*net.TCPAddr); ok {
+		variables["SERVER_ADDR"] = own.IP.String()
+	}
+	if peer, ok := x.client.RemoteAddr().(*net.TCPAddr); ok {
+		variables["REMOTE_PORT"] = strconv.Itoa(peer.Port)
 	}
 	_ = c.conn.SetDeadline(time.Now().Add(x.plan.ResponseTimeout))
 	if err := fastcgi.WriteHead(c.buffers.w, variables); err != nil {
@@ -129,7 +139,7 @@ func cgiVariables(r *http.Request, header http.Header, root string, target docro
 			separator = "; "
 		}
 		// With an underscore one header could pass for another, and HTTP_PROXY would steer the app's own requests.
-		if !strings.ContainsAny(name, "_.") && name != "Proxy" && name != "Content-Length" && values[0] != "" {
+		if !strings.ContainsAny(name, "_.") && name != "Proxy" && name != "Content-Length" && (name != "User-Agent" || values[0] != "") {
 			variables["HTTP_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = strings.Join(values, separator)
 		}
 	}
@@ -142,11 +152,12 @@ func cgiVariables(r *http.Request, header http.Header, root string, target docro
 	}
 	host := url.URL{Host: cmp.Or(r.Host, "localhost")}
 	for name, value := range map[string]string{
-		"GATEWAY_INTERFACE": "CGI/1.1", "SERVER_SOFTWARE": "scalws", "SERVER_PROTOCOL": cmp.Or(r.Proto, "HTTP/1.1"),
+		"GATEWAY_INTERFACE": "CGI/1.1", "SERVER_SOFTWARE": serverSoftware, "SERVER_PROTOCOL": cmp.Or(r.Proto, "HTTP/1.1"),
 		"HTTP_HOST": host.Host, "SERVER_NAME": host.Hostname(), "SERVER_PORT": cmp.Or(host.Port(), port),
 		"REMOTE_ADDR": client.String(), "REQUEST_SCHEME": scheme, "REQUEST_METHOD": r.Method,
 		"REQUEST_URI": uri, "QUERY_STRING": r.URL.RawQuery, "CONTENT_TYPE": header.Get("Content-Type"),
-		"DOCUMENT_ROOT": root, "SCRIPT_NAME": target.Name, "SCRIPT_FILENAME": root + "/" + target.Real,
+		"DOCUMENT_ROOT": root, "SCRIPT_NAME": target.Name, "SCRIPT_FILENAME": cmp.Or(target.Base, root) + "/" + target.Real,
+		"DOCUMENT_URI": target.Name + target.PathInfo, "REDIRECT_STATUS": "200", "CONTENT_LENGTH": "", "SERVER_ADDR": "127.0.0.1", "REMOTE_PORT": "",
 	} {
 		variables[name] = value
 	}
@@ -158,11 +169,11 @@ func cgiVariables(r *http.Request, header http.Header, root string, target docro
 
 // getFastCGI probes a script where that says more than FPM's own ping would.
 func (p probe) getFastCGI(conn net.Conn, req *http.Request) (*http.Response, error) {
-	target := docroot.Root{Dir: p.spec.Root}.Resolve(req.URL.Path)
+	target := docroot.Root{Dir: p.spec.Root, Follow: p.follow}.Resolve(req.URL.Path)
 	if p.spec.ReadyPath != "" && target.Kind == docroot.NotFound {
 		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
 	}
-	if target.Kind != docroot.Script || p.booted && p.spec.ReadyPath == "" {
+	if target.Kind != docroot.Script || req.URL.Path == wire.PingPath {
 		target = docroot.Target{Name: wire.PingPath, Real: wire.PingPath}
 	}
 	if err := fastcgi.WriteRequest(bufio.NewWriter(conn), cgiVariables(req, req.Header, p.spec.Root, target, netip.Addr{}), nil); err != nil {

@@ -126,7 +126,7 @@ func (b *balancer) report() wire.Report {
 	for i, s := range b.slots {
 		report.Slots[i] = wire.SlotReport{
 			Name: s.spec.Name, Epoch: s.spec.Epoch, Health: s.health, Detail: s.detail,
-			Active: *s.active, Requests: s.requests,
+			Active: *s.active, Requests: s.requests, BootStatus: s.bootStatus, Concurrency: s.concurrency,
 		}
 	}
 	return report

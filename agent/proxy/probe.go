@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -27,35 +28,57 @@ type probe struct {
 	spec    *wire.Slot
 	booted  bool
 	timeout time.Duration
+	// follow is the slot's route's.
+	follow []string
+	// asHTTPS makes the request look as if it had come through a front server's TLS.
+	asHTTPS bool
 }
 
-// run returns nil if the worker passes.
-func (p probe) run(ctx context.Context) *failure {
+// run returns the answer, with its body closed, if the worker passes.
+func (p probe) run(ctx context.Context) (*http.Response, *failure) {
+	res, f := p.ask(ctx)
+	// An app that sends all plain HTTP to HTTPS has yet to run any of its own code.
+	if f == nil && !p.booted && strings.HasPrefix(res.Header.Get("Location"), "https://") {
+		p.asHTTPS = true
+		return p.ask(ctx)
+	}
+	return res, f
+}
+
+// path is the home page only to see that the app has booted. That page may be slow, or have effects.
+func (p probe) path() string {
+	if p.booted {
+		return cmp.Or(p.spec.ReadyPath, wire.PingPath)
+	}
+	return cmp.Or(p.spec.ReadyPath, "/")
+}
+
+func (p probe) ask(ctx context.Context) (*http.Response, *failure) {
 	conn, err := dial(ctx, p.spec, p.timeout)
 	if errors.Is(err, syscall.EAGAIN) || isTimeout(err) {
-		return &failure{kind: timedOut, cause: fmt.Errorf("accepts no connections: %w", err)}
+		return nil, &failure{kind: timedOut, cause: fmt.Errorf("accepts no connections: %w", err)}
 	} else if err != nil {
-		return &failure{kind: refused, cause: err}
+		return nil, &failure{kind: refused, cause: err}
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if err := checkOwner(conn.RemoteAddr(), uint32(os.Geteuid())); err != nil {
-		return &failure{kind: refused, cause: err}
+		return nil, &failure{kind: refused, cause: err}
 	}
 
-	path := cmp.Or(p.spec.ReadyPath, "/")
-	status, err := p.get(conn, path)
+	path := p.path()
+	res, err := p.get(conn, path)
 	switch {
 	case isTimeout(err):
-		return &failure{kind: timedOut, cause: fmt.Errorf("GET %s gave no answer in %s", path, p.timeout)}
+		return nil, &failure{kind: timedOut, cause: fmt.Errorf("GET %s gave no answer in %s", path, p.timeout)}
 	case err != nil:
-		return &failure{kind: garbled, cause: fmt.Errorf("GET %s: %w", path, err)}
-	case !p.passes(status) && status == http.StatusBadRequest && p.spec.ReadyHost == "":
-		return &failure{kind: garbled, cause: fmt.Errorf("GET %s answered 400 for the host localhost; set runtime.ready_host to one that the app allows", path)}
-	case !p.passes(status):
-		return &failure{kind: garbled, cause: fmt.Errorf("GET %s answered %d", path, status)}
+		return nil, &failure{kind: garbled, cause: fmt.Errorf("GET %s: %w", path, err)}
+	case !p.passes(res.StatusCode) && res.StatusCode == http.StatusBadRequest && p.spec.ReadyHost == "":
+		return nil, &failure{kind: garbled, cause: fmt.Errorf("GET %s answered 400 for the host localhost; set runtime.ready_host to one that the app allows", path)}
+	case !p.passes(res.StatusCode):
+		return nil, &failure{kind: garbled, cause: fmt.Errorf("GET %s answered %d", path, res.StatusCode)}
 	}
-	return nil
+	return res, nil
 }
 
 func (p probe) passes(status int) bool {
@@ -66,14 +89,17 @@ func (p probe) passes(status int) bool {
 	return p.booted || status < http.StatusInternalServerError
 }
 
-func (p probe) get(conn net.Conn, path string) (status int, err error) {
+func (p probe) get(conn net.Conn, path string) (*http.Response, error) {
 	target, err := url.ParseRequestURI(path)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	req := &http.Request{
 		Method: http.MethodGet, URL: target, Host: cmp.Or(p.spec.ReadyHost, "localhost"),
 		Header: http.Header{"User-Agent": {"scalws-probe"}}, Close: true,
+	}
+	if p.asHTTPS {
+		req.Header.Set("X-Forwarded-Proto", "https")
 	}
 	_ = conn.SetDeadline(time.Now().Add(p.timeout))
 	get := getHTTP
@@ -82,12 +108,12 @@ func (p probe) get(conn net.Conn, path string) (status int, err error) {
 	}
 	res, err := get(conn, req)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	_ = conn.SetDeadline(time.Now().Add(probeBodyTime))
 	_, _ = io.Copy(io.Discard, res.Body)
 	_ = res.Body.Close()
-	return res.StatusCode, nil
+	return res, nil
 }
 
 func getHTTP(conn net.Conn, req *http.Request) (*http.Response, error) {

@@ -34,14 +34,21 @@ type slot struct {
 	// booted is whether the listening process is known to have been healthy.
 	booted     bool
 	wasHealthy bool
+	// These two are from the probe that found it booted.
+	bootStatus  int
+	concurrency *int
 	// timeouts counts the probes in a row that timed out. The first began at firstTimeout.
 	timeouts     int
 	firstTimeout time.Duration
 	lastAnswer   time.Duration
+	// answerTook is how long the last request or probe waited for its headers.
+	answerTook time.Duration
 	// abandonedAt is when a client first left a request since lastAnswer, if it is later than that.
 	abandonedAt time.Duration
 	downSince   time.Duration
 	timer       *time.Timer
+	// dozesFor is set while the timer is stopped for lack of work. The next request starts it with that delay.
+	dozesFor time.Duration
 	// probeDue slots give their next free place to a probe.
 	probeDue    bool
 	cancelProbe context.CancelFunc // set while a probe runs

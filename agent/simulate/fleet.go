@@ -17,6 +17,7 @@ type worker struct {
 	// readyAt ends its boot, or its thaw.
 	readyAt time.Duration
 	held    int
+	served  bool
 	// computing holds the requests that need its one thread, which the first has.
 	computing []request
 }
@@ -26,6 +27,7 @@ type fleet struct {
 	slots []*worker
 	// standbys is workers.standby, and most is workers.max.
 	target, standbys, most int
+	freshStandbys          bool
 	// nextReady is when the next boot or thaw ends.
 	nextReady   time.Duration
 	waitsToBoot bool
@@ -67,7 +69,7 @@ func (f *fleet) account(now time.Duration) {
 func (f *fleet) settle(now time.Duration, boot func(*worker) bool) {
 	f.account(now)
 	want := slot.Want{Workers: f.target, Standbys: max(min(f.standbys, f.most-f.target), 0), Open: true, StandbysAtOnce: slot.MaxBootingStandbys}
-	want.Max = want.Workers + want.Standbys
+	want.Max, want.FreshStandbys = want.Workers+want.Standbys, f.freshStandbys
 	for {
 		f.finishJobs(now)
 		action, ok := slot.Next(f.states, want)
@@ -107,7 +109,8 @@ func (f *fleet) finishJobs(now time.Duration) {
 		case w.phase.Is(slot.Thawing, slot.Freezing, slot.Stopping):
 			w.apply(slot.JobDone)
 		}
-		f.states = append(f.states, slot.State{Number: w.number, Phase: w.phase, Purpose: w.purpose, Drained: w.held == 0})
+		w.served = w.served || w.phase == slot.InRotation
+		f.states = append(f.states, slot.State{Served: w.served, Number: w.number, Phase: w.phase, Purpose: w.purpose, Drained: w.held == 0})
 	}
 }
 

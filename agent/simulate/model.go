@@ -59,7 +59,7 @@ func newModel(app *config.App, p Policy, opts *Options) *model {
 	}
 	m.scaling.Mode, m.extras.next = policy.Auto, never
 	m.processor.cores = opts.Cores
-	m.fleet = fleet{target: max(m.scaling.Min, 1), standbys: app.Workers.Standby, most: p.Scaling.Max}
+	m.fleet = fleet{target: max(m.scaling.Min, 1), standbys: app.Workers.Standby, most: p.Scaling.Max, freshStandbys: app.Workers.FreshStandbys}
 	m.fleet.settle(0, func(*worker) bool { return true }) // the first workers have booted before the trace begins
 	return m
 }

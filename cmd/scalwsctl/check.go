@@ -18,7 +18,8 @@ func checkCommand() cli.Command {
 		Name:    "check",
 		Summary: "find every fault in the configuration",
 		Description: `Read the configuration as scalwsd does, and report all its faults at once, each
-with file and line. Needs no agent, and changes nothing.`,
+with file and line. It also warns of symlinks that would give 404, and of ${NAME}
+in env files. Needs no agent, and changes nothing.`,
 		Examples: []cli.Example{
 			{Purpose: "Check an edit before applying it.", Line: "sudo scalwsctl check && sudo scalwsctl reload"},
 			{Purpose: "Check a file that is meant for another host.", Line: "scalwsctl check --offline --config web1/scalws.yaml"},
@@ -32,6 +33,8 @@ type verdict struct {
 	Apps   []string      `json:"apps"`
 	Pools  []string      `json:"pools"`
 	Faults config.Faults `json:"faults"`
+	// Warnings are valid, but unlikely to be meant.
+	Warnings config.Faults `json:"warnings,omitempty"`
 }
 
 func setupCheck(flags *pflag.FlagSet) cli.Run {
@@ -40,12 +43,8 @@ func setupCheck(flags *pflag.FlagSet) cli.Run {
 	offline := flags.Bool("offline", runtime.GOOS != "linux", "do not look for the apps' directories and programs")
 	asJSON := jsonFlag(flags)
 	return func(_ context.Context, env *cli.Env, _ []string) error {
-		load := config.Load
-		if *offline {
-			load = config.LoadOffline
-		}
-		cfg, err := load(*path)
-		v := verdict{OK: err == nil, Apps: []string{}, Pools: []string{}, Faults: config.Faults{}}
+		cfg, warnings, err := loadToCheck(*path, *offline)
+		v := verdict{OK: err == nil, Apps: []string{}, Pools: []string{}, Faults: config.Faults{}, Warnings: warnings}
 		if v.OK {
 			for _, app := range cfg.Apps() {
 				v.Apps = append(v.Apps, app.ID())
@@ -60,6 +59,10 @@ func setupCheck(flags *pflag.FlagSet) cli.Run {
 		case *asJSON:
 			env.Stdout.JSON(v)
 		case v.OK:
+			for _, w := range warnings {
+				w.Message = "warning: " + w.Message
+				env.Stderr.Text(w.String())
+			}
 			counts := report.Count(len(cfg.Tenants), "tenant") + ", " + report.Count(len(v.Apps), "app")
 			if len(v.Pools) > 0 {
 				counts += ", " + report.Count(len(v.Pools), "pool")
@@ -74,4 +77,12 @@ func setupCheck(flags *pflag.FlagSet) cli.Run {
 		}
 		return nil
 	}
+}
+
+func loadToCheck(path string, offline bool) (*config.Config, config.Faults, error) {
+	if offline {
+		cfg, err := config.LoadOffline(path)
+		return cfg, nil, err
+	}
+	return config.LoadWithWarnings(path)
 }

@@ -18,7 +18,7 @@ func initCommand() cli.Command {
 	return cli.Command{
 		Name:    "init",
 		Args:    []string{"[DIR]"},
-		Summary: "print a configuration for a Node.js, Python or PHP project",
+		Summary: "print a configuration for a Node.js, Python, PHP or Ruby project",
 		Description: `Recognise the project in DIR, or in the working directory, and print a commented
 file for conf.d. Its address is one that no configured app and no program has.
 Runs none of the project's code, and changes nothing.`,

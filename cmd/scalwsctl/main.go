@@ -53,6 +53,7 @@ func program() cli.Program {
 			doctorCommand(),
 			checkCommand(),
 			renderCommand(),
+			frontCommand(),
 			exportCommand(),
 			replayCommand(),
 			simulateCommand(),

@@ -100,7 +100,7 @@ func TestSocketIO(t *testing.T) {
 			dir := npmApp(t, "socket.io")
 			testbed.Run(t, func(b *testbed.Bed) {
 				// A WebSocket holds a draining slot until stop_timeout.
-				recipe := b.Recipe("runtimes.md", "socket.io", "/srv/chat", dir, "affinity: client-ip", "stop_timeout: 1s, affinity: "+affinity)
+				recipe := b.Recipe("runtimes.md", "socket.io", "/srv/chat", dir, "affinity: client-ip", "stop_timeout: 1s, affinity: "+affinity, "autoscale: auto", "autoscale: off")
 				b.Serve(testbed.AppsConfig(recipe))
 				b.WaitReady(chat, 3)
 

@@ -20,9 +20,11 @@ import (
 )
 
 const (
-	systemPython = "/usr/bin/python3"
-	portalHost   = "portal.example.com"
-	eagerScaling = "scaling: {type: threshold, min_requests: 1, up_windows: 1, up_cooldown: 1s, rollback: off}"
+	systemPython  = "/usr/bin/python3"
+	forkedPool    = "process_pool: true, preload: true"
+	demandScaling = "scaling: {type: demand}"
+	portalHost    = "portal.example.com"
+	eagerScaling  = "scaling: {type: threshold, min_requests: 1, up_windows: 1, up_cooldown: 1s, rollback: off}"
 )
 
 func runPython(t *testing.T, body func(b *testbed.Bed)) {
@@ -84,9 +86,8 @@ func checkPythonSeesClient(t *testing.T, b *testbed.Bed) {
 
 func TestFlaskPoolScalesOut(t *testing.T) {
 	runPython(t, func(b *testbed.Bed) {
-		const blog = "acme/blog"
 		b.InstallApp("flask", "blog")
-		b.Serve(pythonRecipe(b, "Flask", "max: 8", "max: 3, "+eagerScaling))
+		b.Serve(pythonRecipe(b, "Flask", "max: 8", "max: 3", demandScaling, eagerScaling))
 		if app := b.WaitReady(blog, 1); app.TargetConcurrency != 1 {
 			t.Errorf("target concurrency = %d, want 1", app.TargetConcurrency)
 		}
@@ -109,9 +110,8 @@ func TestFlaskPoolScalesOut(t *testing.T) {
 
 func TestOnePythonServerOnlyGetsRecommendations(t *testing.T) {
 	runPython(t, func(b *testbed.Bed) {
-		const blog = "acme/blog"
 		b.InstallApp("flask", "blog")
-		b.Serve(pythonRecipe(b, "Flask", "process_pool: true", `server_workers: 3, socket: tcp, args: [--env, SCALWS_SLOT=from-args]`, "max: 8", eagerScaling))
+		b.Serve(pythonRecipe(b, "Flask", forkedPool, `server_workers: 3, socket: tcp, args: [--env, SCALWS_SLOT=from-args]`, "max: 8, ", "", demandScaling, eagerScaling))
 		first := b.WaitApp(blog, "counts 3 workers", func(app admin.App) bool { return app.Ready == 3 && app.Target == 3 })
 		checkPythonSeesClient(t, b)
 
@@ -132,9 +132,12 @@ func TestDjangoInAVenv(t *testing.T) {
 	runPython(t, func(b *testbed.Bed) {
 		venv := b.InstallApp("django", "portal") + "/.venv"
 		makeVenv(b, venv, "--system-site-packages")
-		const readyHost = "ready_host: " + portalHost
-		b.Serve(pythonRecipe(b, "Django", readyHost, readyHost+"\n    ready_path: /"))
-		b.WaitApp("acme/portal", "counts 2 workers", func(app admin.App) bool { return app.Ready == 2 })
+		b.WriteFile("portal/staticfiles/site.css", "body {}")
+		b.Serve(pythonRecipe(b, "Django", "preload: true", "preload: true\n    ready_path: /"))
+		b.WaitForked("acme/portal", 1)
+		if got := askPython(b, "127.0.0.1", portalHost, "/static/site.css", http.Header{}, nil); got != "body {}" {
+			t.Errorf("a static file gives %q", got)
+		}
 		checkPythonSeesClient(t, b)
 		checkHosts := func() {
 			for host, want := range map[string]string{portalHost: venv, "other.example.com": "400 Bad Request"} {
@@ -158,11 +161,18 @@ func TestDjangoInAVenv(t *testing.T) {
 			}
 		}
 
-		b.WriteConfig(pythonRecipe(b, "Django", readyHost, ""))
-		b.Ctl("reload")
+		const hosts = "hosts: [" + portalHost + "]"
+		b.WriteConfig(pythonRecipe(b, "Django", hosts, "hosts: [other.example.com]"))
+		if said := b.Ctl("reload"); !strings.Contains(said, "answered its probe with 400 for the host other.example.com") || !strings.Contains(said, "ready_host") {
+			t.Errorf("a deploy whose probe stops at ALLOWED_HOSTS says %q", said)
+		}
+		b.WriteConfig(pythonRecipe(b, "Django", hosts, "", "max: 8", "start_timeout: 5s"))
+		if said := b.Ctl("reload"); strings.Contains(said, "Warning") {
+			t.Errorf("a deploy with no host name says %q", said)
+		}
 		checkHosts()
-		b.WriteConfig(pythonRecipe(b, "Django", readyHost, "ready_path: /", "  runtime:", "  workers: {start_timeout: 5s}\n  runtime:"))
-		ctlRefuses(t, b.TryCtl("reload"), "answered 400", "ready_host")
+		b.Output("sed", "-i", "s/HttpResponse(sys.prefix)/1 \\/ 0/", "portal/portal/urls.py")
+		ctlRefuses(t, b.TryCtl("restart", "portal"), "answered 500")
 	})
 }
 
@@ -174,7 +184,7 @@ func TestFastAPI(t *testing.T) {
 		checkPythonSeesClient(t, b)
 		checkWebSocket(t, b)
 
-		b.WriteConfig(pythonRecipe(b, "FastAPI", "process_pool: true", "venv: .venv, socket: tcp, args: --log-level warning"))
+		b.WriteConfig(pythonRecipe(b, "FastAPI", forkedPool, "venv: .venv, socket: tcp, args: --log-level warning"))
 		b.Ctl("reload")
 		b.WaitApp("acme/api", "is one server of 2 workers", func(app admin.App) bool { return app.Ready == 2 && len(app.Slots) == 1 })
 		checkPythonSeesClient(t, b)
@@ -192,7 +202,7 @@ func TestMissingPythonPartsAreNamed(t *testing.T) {
 		b.Must(os.Remove(dir + "/stale/bin/python3"))
 		b.Serve(pythonRecipe(b, "Flask"))
 		b.WaitReady("acme/blog", 1)
-		configure := func(keys string) { b.WriteConfig(pythonRecipe(b, "Flask", `app: "app:app", process_pool: true`, keys)) }
+		configure := func(keys string) { b.WriteConfig(pythonRecipe(b, "Flask", `app: "app:app", `+forkedPool, keys)) }
 
 		for keys, want := range map[string]string{
 			"venv: none":                  "python3 -m venv " + dir + "/none",
@@ -212,6 +222,7 @@ func TestMissingPythonPartsAreNamed(t *testing.T) {
 			"venv: full":                          {"no module 'left_out'", dir + "/full/bin/pip install"},
 			"interface: asgi":                     {"no module 'left_out'", "apt install"},
 			"interface: asgi, process_pool: true": {"no module 'left_out'", "apt install"},
+			forkedPool:                            {"no module 'left_out'", "apt install"},
 			"venv: bare, env: {PYTHONPATH: lib}":  {"no module 'gunicorn'", dir + "/bare/bin/pip install"},
 		} {
 			configure(`app: "needy:app", ` + keys)

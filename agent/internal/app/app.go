@@ -38,6 +38,8 @@ type intent struct {
 	OOMKills    uint64 `json:"oom_kills,omitempty"`
 	// Unforkable holds the revisions that preload, but whose slots must boot by themselves.
 	Unforkable templates.Refusals `json:"unforkable,omitempty"`
+	// Concurrency holds the revisions whose workers serve another number of requests at once than their runtime suggests.
+	Concurrency map[string]int `json:"concurrency,omitempty"`
 
 	// These two are only read. Agents before releases had settings wrote them in place of the above.
 	ServingRevisions revisions `json:"serving,omitempty"`
@@ -148,6 +150,7 @@ func (a *App) reconcile() {
 	a.reconcileSleep()
 	a.workers.CheckHealth()
 	a.templates.CheckHealth()
+	a.fitToWorkers()
 	a.cutOver()
 	groups := a.groups()
 	a.templates.Follow(groups, a.workers, !a.halted())

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/slot"
 	"github.com/scalws/scalws/agent/internal/workers"
@@ -147,6 +148,11 @@ func (a *App) noteServing() {
 
 func (a *App) workerFailed(s *workers.Slot, cause string, neverReady bool) {
 	l, in := a.loop, &a.intent
+	rev := a.current().find(s.Revision)
+	withLog := func(text string) error {
+		portIsPath := len(rev.Runtime.Command) > 0 && rev.Runtime.Socket == config.Unix
+		return &loop.UnitError{Err: fmt.Errorf("%s: %s", l.ID, text), Unit: s.Unit, Since: s.Launched, PortIsPath: portIsPath}
+	}
 	switch {
 	case in.Serving.find(s.Revision) != nil:
 		if s.Failures < workers.CrashLoopAfter {
@@ -157,7 +163,7 @@ func (a *App) workerFailed(s *workers.Slot, cause string, neverReady bool) {
 		}
 		// A deploy that is under way may well be the cure.
 		if neverReady && s.Purpose != slot.Standby && in.Pending == nil && !a.halted() {
-			a.failCommands(&loop.UnitError{Err: fmt.Errorf("%s: %s", l.ID, cause), Unit: s.Unit, Since: s.Launched})
+			a.failCommands(withLog(cause))
 		}
 	case in.Pending.find(s.Revision) != nil:
 		// The old release has served all along, under its own settings.
@@ -165,6 +171,6 @@ func (a *App) workerFailed(s *workers.Slot, cause string, neverReady bool) {
 		l.Audit("deploy", policy.Failed, in.Pending.By, in.DeployError)
 		in.Pending = nil
 		l.SaveDurably()
-		a.failDeploy(&loop.UnitError{Err: fmt.Errorf("%s: %s", l.ID, in.DeployError), Unit: s.Unit, Since: s.Launched})
+		a.failDeploy(withLog(in.DeployError))
 	}
 }

@@ -32,9 +32,10 @@ func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTim
 	}
 	var roots []string
 	for _, rev := range rs {
-		if rev.Root() != "" {
-			roots = append(roots, rev.Root())
-		}
+		roots = append(append(roots, rev.Directory), rev.Follow...)
+	}
+	for _, dir := range cfg.Static {
+		roots = append(roots, cfg.Runtime.Path(dir))
 	}
 	all = append(all, units.Proxy{
 		Tenant: cfg.Tenant, App: cfg.Name, User: user, Readable: roots, StopTimeout: stopTimeout,
@@ -45,7 +46,7 @@ func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTim
 		slot := units.Slot{
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
 			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(l.ServerConfig(cfg.ID(), rev.ID)),
-			StopTimeout: stopTimeout, StopSignal: rev.StopSignal,
+			StopTimeout: stopTimeout, StopSignal: rev.StopSignal, SignalAll: rev.MayBeWrapped(),
 			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: env, RuntimeDir: layout.SlotsDir(cfg.ID(), rev.ID),
 		}
 		if rev.Runtime.Type == config.Node {

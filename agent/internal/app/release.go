@@ -63,15 +63,6 @@ func (r *release) ceiling() int {
 // lowest is the lowest target, which is 0 for an app that may sleep.
 func (r *release) lowest() int { return min(r.Settings.Workers.Scaling.Min, r.floor()) }
 
-// capacity is how many requests a slot is given at once, or 0 for any number.
-func (r *release) capacity(rev *runtimes.Revision) int {
-	perWorker := rev.Runtime.Capacity()
-	if rev == r.main() {
-		perWorker = r.Settings.Workers.MaxConcurrency
-	}
-	return perWorker * rev.Runtime.WorkersPerSlot()
-}
-
 // revisions has one for each of an app's runtimes, the default one first.
 type revisions []*runtimes.Revision
 

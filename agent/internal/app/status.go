@@ -15,9 +15,12 @@ import (
 
 // Report adds the app to a status, unless it is neither configured nor on its way out.
 func (a *App) Report(to *admin.Status) {
+	drift := a.drift()
 	a.loop.Locked(func() {
 		if a.loop.Engaged() {
-			to.Apps = append(to.Apps, a.status())
+			status := a.status()
+			status.Warnings = append(status.Warnings, drift...)
+			to.Apps = append(to.Apps, status)
 		}
 	})
 }
@@ -66,7 +69,7 @@ func show(s *workers.Slot) admin.Slot {
 
 // Notes are what a deploy that has succeeded should tell all the same.
 func (a *App) Notes() (notes []string) {
-	a.loop.Locked(func() { notes = a.templates.Refusals() })
+	a.loop.Locked(func() { notes = a.doubts() })
 	return notes
 }
 
@@ -119,9 +122,13 @@ func (a *App) summary() admin.AppState {
 	}
 }
 
+func (a *App) doubts() []string {
+	return append(a.templates.Refusals(), a.front.Doubts(a.workers.Slots())...)
+}
+
 func (a *App) warnings() []string {
 	warnings, slots := append([]string{}, a.front.Warnings()...), slices.Concat(a.templates.Slots(), a.workers.Slots())
-	warnings = append(warnings, a.templates.Refusals()...)
+	warnings = append(warnings, a.doubts()...)
 	if a.intent.DeployError != "" {
 		warnings = append(warnings, a.intent.DeployError)
 	}

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/scalws/scalws/agent/config"
@@ -39,7 +40,7 @@ func (a *App) groups() (groups []workers.Group) {
 			g.Guaranteed = max(g.Guaranteed, serving.floor(), rev.Slots)
 		}
 		if rev == serving.main() {
-			g.Standbys = a.wantedStandbys()
+			g.Standbys, g.FreshStandbys = a.wantedStandbys(), serving.Settings.Workers.FreshStandbys
 		}
 		groups = append(groups, g)
 	}
@@ -82,12 +83,15 @@ func (a *App) publish() {
 	for _, rev := range a.intent.Serving.Revisions {
 		plan.Routes = append(plan.Routes, wire.Route{
 			Path: rev.Route, Root: rev.Root(), Deny: rev.Runtime.PHP.Deny, ClientOnly: rev.Runtime.Type == config.Python,
-			NeedsLength: rev.Runtime.Python.Interface == config.WSGI,
+			Follow: rev.Follow, NeedsLength: rev.Runtime.Python.Interface == config.WSGI, NoUnderscores: rev.Runtime.Python.Interface == config.WSGI,
 		})
+	}
+	for _, prefix := range slices.Backward(slices.Sorted(maps.Keys(cfg.Static))) {
+		plan.Static = append(plan.Static, wire.Static{Path: prefix, Dir: a.intent.Serving.main().Path(cfg.Static[prefix])})
 	}
 	a.front.Publish(plan, a.workers.Slots(), func(revision string) (int, bool) {
 		if r := a.releaseOf(revision); r != nil {
-			return r.capacity(r.find(revision)), true
+			return a.capacity(r, r.find(revision)), true
 		}
 		return 0, false
 	})

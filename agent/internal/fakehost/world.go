@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/scalws/scalws/agent/internal/drift"
 	"github.com/scalws/scalws/agent/internal/link"
 	"github.com/scalws/scalws/agent/internal/platform"
 	"github.com/scalws/scalws/units"
@@ -205,6 +206,7 @@ func (a *Agent) Platform() platform.Platform {
 	return platform.Platform{
 		Systemd: systemd{a}, UnitDir: unitDir{a}, Kernel: kernel{a}, Disk: disk{a}, Listen: a.listen,
 		ListenForForks: a.listenForForks,
+		Drift:          func(drift.Code) drift.Finding { return drift.Finding{} },
 		CheckAddress:   func(string) error { return nil },
 		UnitLog: func(context.Context, string, string, time.Time) ([]string, error) {
 			return []string{"its last words"}, nil

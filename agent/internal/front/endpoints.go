@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"strconv"
@@ -27,6 +28,9 @@ type endpoint struct {
 	// requests were counted by the proxy with this incarnation.
 	requests    uint64
 	incarnation string
+	// exposed says that its worker listens on every address, and bootStatus how it answered the probe that found it booted.
+	exposed    bool
+	bootStatus int
 }
 
 func (f *Front) endpoint(s *workers.Slot) *endpoint {
@@ -49,6 +53,7 @@ func (f *Front) noteSlots() {
 		if f.report.Incarnation != e.incarnation {
 			e.EarlierRequests += e.requests
 		}
+		e.bootStatus = cmp.Or(e.report.BootStatus, e.bootStatus)
 		e.incarnation, e.requests = f.report.Incarnation, e.report.Requests
 	}
 }
@@ -85,6 +90,7 @@ func (f *Front) Recall(s *workers.Slot) (slot.Phase, slot.Purpose) {
 	}
 	if e.Network == config.TCP {
 		f.loop.Host.Ports.Keep(e.Address)
+		e.checkPort(s)
 	}
 	switch e.Role {
 	case wire.Serve:
@@ -109,7 +115,7 @@ func (f *Front) Forget(s *workers.Slot) {
 func (f *Front) Reset(s *workers.Slot) {
 	f.epoch++
 	e := f.endpoint(s)
-	e.Epoch, e.EarlierRequests, e.requests = f.epoch, 0, 0
+	e.Epoch, e.EarlierRequests, e.requests, e.exposed, e.bootStatus = f.epoch, 0, 0, false, 0
 }
 
 // Health implements workers.Readiness.
@@ -122,7 +128,7 @@ func (f *Front) Health(s *workers.Slot) (workers.Health, string) {
 		return workers.Hung, r.Detail
 	case r.Health != wire.Healthy:
 		return workers.Unready, r.Detail
-	case s.Phase.Is(slot.Starting, slot.Unready) && s.Process.Running() && e.Network == config.TCP && !holdsPort(s, e.Address):
+	case s.Phase.Is(slot.Starting, slot.Unready) && s.Process.Running() && e.Network == config.TCP && !e.checkPort(s):
 		f.loop.AgainIn(portRecheck)
 		return workers.Unready, "another process holds its port, " + portOf(e.Address)
 	}
@@ -151,3 +157,11 @@ func (f *Front) Requests(s *workers.Slot) uint64 {
 
 // InFlight counts the requests that a slot holds, in whichever process.
 func (f *Front) InFlight(s *workers.Slot) int { return f.endpoint(s).report.Active }
+
+// Concurrency is how many requests a slot's worker says that it can serve at once, or nil.
+func (f *Front) Concurrency(s *workers.Slot) *int {
+	if e := f.endpoints[s.Unit]; e != nil && e.report.Epoch == e.Epoch {
+		return e.report.Concurrency
+	}
+	return nil
+}

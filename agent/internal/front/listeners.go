@@ -1,8 +1,10 @@
 package front
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -43,12 +45,36 @@ func listeners(s *workers.Slot) (own, others []sockets.Listener) {
 	return own, others
 }
 
-// holdsPort keeps requests from whoever else got to the slot's port first.
-func holdsPort(s *workers.Slot, endpoint string) bool {
-	address, err := netip.ParseAddrPort(endpoint)
+// checkPort reports whether the slot holds its port, which keeps requests from whoever else got there first.
+func (e *endpoint) checkPort(s *workers.Slot) bool {
+	address, err := netip.ParseAddrPort(e.Address)
 	accepts := func(l sockets.Listener) bool { return l.Accepts(address) }
 	own, others := listeners(s)
+	e.exposed = slices.ContainsFunc(own, func(l sockets.Listener) bool { return accepts(l) && l.Addr.Addr().IsUnspecified() })
 	return err == nil && slices.ContainsFunc(own, accepts) && !slices.ContainsFunc(others, accepts)
+}
+
+// Doubts says what is amiss with workers that serve all the same. It names one slot for each kind.
+func (f *Front) Doubts(slots []*workers.Slot) (doubts []string) {
+	find := func(match func(*endpoint) bool) (*workers.Slot, *endpoint) {
+		for _, s := range slots {
+			if e := f.endpoints[s.Unit]; e != nil && s.InRotation() && match(e) {
+				return s, e
+			}
+		}
+		return nil, nil
+	}
+	if s, e := find(func(e *endpoint) bool { return e.exposed }); s != nil {
+		doubts = append(doubts, fmt.Sprintf("%s listens on port %s of every address, so other hosts can reach it around the proxy and the server in front. "+
+			"Make it bind $HOST, which is 127.0.0.1, or use socket: unix.", s.Unit, portOf(e.Address)))
+	}
+	// Frameworks refuse an unknown host name with one of these.
+	refusals := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusMisdirectedRequest}
+	if s, e := find(func(e *endpoint) bool { return slices.Contains(refusals, e.bootStatus) }); s != nil {
+		doubts = append(doubts, fmt.Sprintf("%s answered its probe with %d for the host %s, so nothing shows that its pages work. "+
+			"Set hosts or runtime.ready_host to a name that the app allows, or runtime.ready_path to a page that is open to all.", s.Unit, e.bootStatus, cmp.Or(e.ReadyHost, "localhost")))
+	}
+	return doubts
 }
 
 // WhyUnready implements workers.Readiness. It names the commonest mistake, a worker that ignores $PORT, where it can see it.

@@ -2,10 +2,8 @@ package loop
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/scalws/scalws/units"
@@ -89,31 +87,4 @@ func (l *Loop) answerWaiters() {
 		}
 		return reached || err != nil
 	})
-}
-
-// A UnitError is a failure that the unit's own log may explain.
-type UnitError struct {
-	Err   error
-	Unit  string
-	Since time.Time
-}
-
-func (e *UnitError) Error() string { return e.Err.Error() }
-func (e *UnitError) Unwrap() error { return e.Err }
-
-// WithLog adds the log to a UnitError. It runs journalctl, so call it outside the lock.
-func (l *Loop) WithLog(ctx context.Context, err error) error {
-	failure, ok := errors.AsType[*UnitError](err)
-	if !ok {
-		return err
-	}
-	lines, logErr := l.Host.UnitLog(ctx, l.ID, failure.Unit, failure.Since)
-	switch {
-	case logErr != nil:
-		return fmt.Errorf("%w\nIts log could not be read: %w", err, logErr)
-	case len(lines) == 0:
-		return fmt.Errorf("%w\n%s logged nothing", err, failure.Unit)
-	default:
-		return fmt.Errorf("%w\nThe last lines from %s:\n  %s", err, failure.Unit, strings.Join(lines, "\n  "))
-	}
 }

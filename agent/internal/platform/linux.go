@@ -11,6 +11,7 @@ import (
 
 	"github.com/scalws/scalws/agent/internal/atomicfile"
 	"github.com/scalws/scalws/agent/internal/capacity"
+	"github.com/scalws/scalws/agent/internal/drift"
 	"github.com/scalws/scalws/agent/internal/link"
 	"github.com/scalws/scalws/agent/internal/sockets"
 	"github.com/scalws/scalws/cgroupfs"
@@ -22,7 +23,7 @@ func Real(manager *units.Manager, dir units.Dir, user bool) Platform {
 	return Platform{
 		Systemd: manager, UnitDir: dir, Kernel: kernel{reclaiming: make(chan struct{}, 2)}, Disk: RealDisk{}, CheckAddress: sockets.CheckFree,
 		Listen:         func(path string, uid int, h link.Handler) (io.Closer, error) { return link.Listen(path, uid, h) },
-		ListenForForks: link.ListenForForks,
+		ListenForForks: link.ListenForForks, Drift: drift.NewScanner().Look,
 		UnitLog: func(ctx context.Context, id, unit string, since time.Time) ([]string, error) {
 			return settledLog(ctx, user, id, unit, since)
 		},
@@ -30,7 +31,7 @@ func Real(manager *units.Manager, dir units.Dir, user bool) Platform {
 }
 
 const (
-	logLines = 15
+	logLines = 300
 	logPause = 100 * time.Millisecond
 	logTries = 10
 )

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/capacity"
+	"github.com/scalws/scalws/agent/internal/drift"
 	"github.com/scalws/scalws/agent/internal/link"
 	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/units"
@@ -26,6 +27,8 @@ type Platform struct {
 	ListenForForks func(path string, uid int, find link.TemplateFinder) (io.Closer, error)
 	// CheckAddress says why an address cannot be listened on.
 	CheckAddress func(listen string) error
+	// Drift says whether a release's code is still as it was deployed. It may wait for some milliseconds.
+	Drift func(drift.Code) drift.Finding
 	// UnitLog returns the last lines that a unit of an app or pool has written.
 	UnitLog func(ctx context.Context, id, unit string, since time.Time) ([]string, error)
 }

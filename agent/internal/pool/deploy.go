@@ -78,7 +78,7 @@ func render(l layout.Layout, cfg *config.Pool, rev *runtimes.Revision) (units.Fi
 	file, err := units.Session{
 		Slot: units.Slot{
 			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User, Directory: rev.Directory, Command: rev.Command,
-			Writable: append(slices.Clone(rev.Writable), socketsDir(l, cfg.ID())), StopTimeout: cfg.Sessions.StopTimeout,
+			Writable: append(slices.Clone(rev.Writable), socketsDir(l, cfg.ID())), StopTimeout: cfg.Sessions.StopTimeout, SignalAll: rev.MayBeWrapped(),
 			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: filepath.Join(env, sessionEnvDir),
 		},
 		OwnDirectory: rev.OwnDirectory, Limits: units.Limits(cfg.Sessions.Limits),

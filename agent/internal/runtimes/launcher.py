@@ -9,6 +9,24 @@ import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
+
+PROBE_AGENT = "scalws-probe"
+CONCURRENCY_HEADER = "Scalws-Concurrency"
+# A gunicorn.conf.py that was written for a server of its own may set these, and would then break a slot.
+FIXED_SETTINGS = {
+    "daemon": False,
+    "pidfile": None,
+    "user": None,
+    "group": None,
+    "certfile": None,
+    "keyfile": None,
+    "reuse_port": False,
+    "proxy_protocol": False,
+    # Only the proxy connects, and it has put what the other headers say into this one.
+    "forwarded_allow_ips": "*",
+    "secure_scheme_headers": {"X-FORWARDED-PROTO": "https"},
+}
 
 
 def advice(error: ModuleNotFoundError) -> str:
@@ -52,6 +70,85 @@ def import_gunicorn() -> None:
             del sys.modules[deferred.__name__]
 
 
+def django_host() -> str:
+    """Returns a name that Django answers to. With any other, a probe would get 400 before any of the app's code ran."""
+    settings = getattr(sys.modules.get("django.conf"), "settings", None)
+    allowed = list(settings.ALLOWED_HOSTS) if settings is not None and settings.configured else []
+    return "localhost" if not allowed or "*" in allowed or "localhost" in allowed else allowed[0].lstrip(".")
+
+
+class Watchdog:
+    """Ends a synchronous worker that is still busy with a request, well after the proxy has given that up.
+
+    The proxy cannot tell one stuck worker among several. gunicorn's own timeout cannot tell it from a long download.
+    """
+
+    def __init__(self, grace: float) -> None:
+        self.grace = grace
+        self.connection: Any = None
+
+    def watch(self, connection: Any) -> None:
+        first, self.connection = self.connection is None, connection
+        if first:
+            __import__("threading").Thread(target=self.run, name="scalws-watchdog", daemon=True).start()
+
+    def run(self) -> None:
+        import select
+        import signal
+        import time
+
+        abandoned = None
+        while True:
+            time.sleep(self.grace)
+            connection, poll = self.connection, select.poll()
+            if (fd := connection.fileno()) < 0:
+                continue
+            if connection is abandoned:
+                print("scalws: this worker is stuck in a request that has timed out, and is replaced", file=sys.stderr)
+                os.kill(os.getpid(), signal.SIGABRT)
+            poll.register(fd, select.POLLRDHUP)
+            abandoned = connection if poll.poll(0) else None
+
+
+def adapt_wsgi(app: Any, concurrency: int, watchdog: Any) -> Any:
+    def adapted(environ: dict, start_response: Any) -> object:
+        # A Unix socket has no address. The proxy has cut the chain down to the client.
+        environ["REMOTE_ADDR"] = environ.get("HTTP_X_FORWARDED_FOR", "127.0.0.1")
+        if watchdog:
+            watchdog.watch(environ["gunicorn.socket"])
+        if environ.get("HTTP_USER_AGENT") != PROBE_AGENT:
+            return app(environ, start_response)
+        if environ.get("HTTP_HOST") == "localhost":
+            environ["HTTP_HOST"] = django_host()
+        return app(environ, lambda status, headers, *more: start_response(status, [*headers, (CONCURRENCY_HEADER, str(concurrency))], *more))
+
+    return adapted
+
+
+def adapt_asgi(app: Any) -> Any:
+    async def adapted(scope: dict, receive: Any, send: Any) -> None:
+        async def send_concurrency(message: dict) -> None:
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message.get("headers", ()), (CONCURRENCY_HEADER.encode(), b"0")]}
+            await send(message)
+
+        await app(scope, receive, send_concurrency if (b"user-agent", PROBE_AGENT.encode()) in scope.get("headers", ()) else send)
+
+    return adapted
+
+
+def adapt(app: Any, cfg: Any) -> Any:
+    """Suits the app to the worker class, which a file that only gunicorn reads may have chosen."""
+    kinds = " ".join(kind.__name__ for kind in cfg.worker_class.__mro__)
+    if "SyncWorker" in kinds:
+        return adapt_wsgi(app, 1, Watchdog(cfg.graceful_timeout) if cfg.workers > 1 and cfg.graceful_timeout and not cfg.timeout else None)
+    if "ThreadWorker" in kinds:
+        return adapt_wsgi(app, cfg.threads, None)
+    if "AsyncWorker" in kinds:
+        return adapt_wsgi(app, 0, None)
+    return adapt_asgi(app) if "Uvicorn" in kinds or "ASGI" in kinds else app
+
+
 def run_gunicorn() -> None:
     # Imports make next to no garbage. Frozen, their objects stay on pages that the workers share.
     gc.disable()
@@ -64,6 +161,8 @@ def run_gunicorn() -> None:
     class Application(WSGIApplication):
         def load_config(self) -> None:
             super().load_config()
+            for name, value in FIXED_SETTINGS.items():
+                self.cfg.set(name, value)
             # From version 25.1 all slots would share one control socket.
             for name, setting in self.cfg.settings.items():
                 if "--no-control-socket" in (setting.cli or []):
@@ -75,13 +174,7 @@ def run_gunicorn() -> None:
             except ModuleNotFoundError as error:
                 last_words.write(advice(error).encode()[: len(last_words)])
                 raise
-
-            def with_client(environ: dict, start_response: object) -> object:
-                # A Unix socket has no address. The proxy has cut the chain down to the client.
-                environ["REMOTE_ADDR"] = environ.get("HTTP_X_FORWARDED_FOR", "127.0.0.1")
-                return app(environ, start_response)
-
-            return with_client
+            return adapt(app, self.cfg)
 
     # The master repeats what a worker found, because its own traceback would bury that.
     master, last_words = os.getpid(), mmap.mmap(-1, mmap.PAGESIZE)

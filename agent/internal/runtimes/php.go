@@ -22,8 +22,8 @@ process_control_timeout = 7d
 listen = %s${PORT}
 pm = dynamic
 pm.max_children = %d
-pm.start_servers = 1
-pm.min_spare_servers = 1
+pm.start_servers = %d
+pm.min_spare_servers = %[3]d
 pm.max_spare_servers = %d
 ping.path = %s
 security.limit_extensions = .php
@@ -33,6 +33,9 @@ decorate_workers_output = no
 php_flag[log_errors] = on
 php_admin_flag[fastcgi.logging] = off
 `
+
+// spareChildren wait for a burst, since FPM adds children only once a second. One that has yet to serve holds little of its own.
+const spareChildren = 32
 
 // The distribution's session directory is read-only in a slot, and shared by all tenants.
 const ownSessions = `php_value[session.save_path] = "${STATE_DIRECTORY}"
@@ -53,14 +56,18 @@ func (r *Revision) runPHP() error {
 		host = "127.0.0.1:"
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, poolConfig, host, p.MaxChildren, (p.MaxChildren+1)/2, wire.PingPath)
+	spare := min(p.MaxChildren, spareChildren)
+	fmt.Fprintf(&text, poolConfig, host, p.MaxChildren, spare, max(spare, (p.MaxChildren+1)/2), wire.PingPath)
 	if r.User == "" {
 		r.Command = append(r.Command, "--allow-to-run-as-root") // whoever runs the user manager
-	} else if _, set := p.INI["session.save_path"]; !set {
+	} else if _, set := p.INI["session.save_path"]; !set && p.AdminINI["session.save_path"] == "" {
 		text.WriteString(ownSessions)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.INI)) {
 		fmt.Fprintf(&text, "php_value[%s] = %s\n", name, iniValue(p.INI[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.AdminINI)) {
+		fmt.Fprintf(&text, "php_admin_value[%s] = %s\n", name, iniValue(p.AdminINI[name]))
 	}
 	r.ServerConfig = text.String()
 	return nil

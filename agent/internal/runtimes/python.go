@@ -69,11 +69,8 @@ func (r *Revision) gunicorn() []string {
 	if r.Runtime.Socket == config.TCP {
 		args[1] = "127.0.0.1:$PORT"
 	}
-	if r.Runtime.Python.ProcessPool {
-		// scalws replaces a hung slot itself, and gunicorn's 30 s would undercut response_timeout.
-		args = append(args, "--timeout", "0")
-	}
-	return args
+	// gunicorn's 30 s would undercut response_timeout, and cut long downloads short. The launcher ends a worker that is stuck.
+	return append(args, "--timeout", "0")
 }
 
 func (r *Revision) uvicorn() []string {

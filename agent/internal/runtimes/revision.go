@@ -34,6 +34,7 @@ type Revision struct {
 	Command   []string          `json:"command"`
 	Env       map[string]string `json:"env,omitempty"`
 	Writable  []string          `json:"writable,omitempty"`
+	Follow    []string          `json:"follow,omitempty"`
 	// OwnDirectory is where in Directory each of a pool's identities works, if they do so apart.
 	OwnDirectory string `json:"own_directory,omitempty"`
 	// StopSignal asks for a graceful stop, and is empty for SIGTERM.
@@ -83,11 +84,11 @@ func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) 
 	if err := r.readEnv(owner); err != nil {
 		return nil, err
 	}
-	for _, path := range rt.Writable {
-		if path, err = filepath.EvalSymlinks(r.pin(rt.Path(path))); err != nil {
-			return nil, fmt.Errorf("runtime.writable: %w", err)
-		}
-		r.Writable = append(r.Writable, path)
+	if r.Writable, err = r.resolveAll(rt.Writable); err != nil {
+		return nil, fmt.Errorf("runtime.writable: %w", err)
+	}
+	if r.Follow, err = r.resolveAll(rt.Follow); err != nil {
+		return nil, fmt.Errorf("runtime.follow: %w", err)
 	}
 	switch rt.Type {
 	case config.Python:
@@ -120,6 +121,24 @@ func (r *Revision) Matches(rt config.Runtime, user string) bool {
 	return r.MadeFrom(rt, user) && err == nil
 }
 
+// Path places a path of the configuration in this revision's directory.
+func (r *Revision) Path(path string) string { return r.pin(r.Runtime.Path(path)) }
+
+func (r *Revision) resolveAll(paths []string) (resolved []string, err error) {
+	for _, path := range paths {
+		if path, err = filepath.EvalSymlinks(r.Path(path)); err != nil {
+			return nil, err
+		}
+		resolved = append(resolved, path)
+	}
+	return resolved, nil
+}
+
+// MayBeWrapped reports whether the command may be one, such as npm or a shell, that starts the server and passes no signal on to it.
+func (r *Revision) MayBeWrapped() bool {
+	return len(r.Runtime.Command) > 0 && config.NodeScript(r.Runtime.Command) == ""
+}
+
 // pin moves a path under the configured directory to the resolved one.
 func (r *Revision) pin(word string) string {
 	if rest, ok := strings.CutPrefix(word, r.Runtime.Directory+"/"); ok && r.OwnDirectory == "" {
@@ -138,7 +157,7 @@ func (r *Revision) readEnv(owner Owner) error {
 		if err != nil {
 			return fmt.Errorf("runtime.env_file: %w", err)
 		}
-		fromFile, err := config.ParseEnvFile(path, text)
+		fromFile, err := r.Runtime.ParseEnvFile(path, text)
 		if err != nil {
 			return err
 		}

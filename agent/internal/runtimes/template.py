@@ -29,7 +29,7 @@ NO_PORT = "0"
 # A slot that takes longer over a step has given up, and boots by itself.
 SLOT_PATIENCE = 10
 # With any of these, gunicorn needs a master beside each worker.
-MASTER_SETTINGS = ("max_requests", "pidfile", "on_starting", "when_ready", "on_reload", "child_exit", "on_exit")
+MASTER_SETTINGS = ("max_requests", "on_starting", "when_ready", "on_reload", "child_exit", "on_exit")
 
 
 class Template:

@@ -9,6 +9,8 @@ type State struct {
 	Drained, Overdue bool
 	// BackingOff says that a stopped slot failed too recently to start again.
 	BackingOff bool
+	// Served says that its process has been in the rotation, and so may still work on what it was asked for.
+	Served bool
 }
 
 // MaxBootingStandbys bounds the memory that is promised to workers that nobody needs yet.
@@ -21,6 +23,8 @@ type Want struct {
 	Open bool
 	// New standbys boot only while there are fewer than Max slots, and StandbysAtOnce at a time.
 	Max, StandbysAtOnce int
+	// FreshStandbys keeps a slot that has Served from being one.
+	FreshStandbys bool
 	// The caller sets these once it has refused an action that Grows, or one that is a Start.
 	NoGrowth, NoStarts bool
 }
@@ -114,7 +118,9 @@ func shrink(slots []State, want Want, c census) (Action, bool) {
 	}
 	i := farthest(slots, Serving)
 	// A booted worker displaces a standby that has yet to boot.
-	if s := slots[i]; s.booted() && c.standbys-c.bootingStandbys < want.Standbys || s.Phase == Starting && c.standbys < want.Standbys {
+	if s := slots[i]; s.Served && want.FreshStandbys {
+		return Action{Index: i, Purpose: Leaving}, true
+	} else if s.booted() && c.standbys-c.bootingStandbys < want.Standbys || s.Phase == Starting && c.standbys < want.Standbys {
 		return Action{Index: i, Purpose: Standby}, true
 	}
 	return Action{Index: i, Purpose: Leaving}, true
@@ -151,6 +157,11 @@ func startNew(slots []State, purpose Purpose) Action {
 }
 
 func dropStandby(slots []State, want Want, c census) (Action, bool) {
+	for i, s := range slots {
+		if s.Purpose == Standby && s.Served && want.FreshStandbys {
+			return Action{Index: i, Purpose: Leaving}, true
+		}
+	}
 	return Action{Index: farthest(slots, Standby), Purpose: Leaving}, c.standbys > want.Standbys
 }
 

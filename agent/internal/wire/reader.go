@@ -144,6 +144,9 @@ func (s *SlotReport) check() error {
 	if s.Health != Unready && s.Health != Healthy && s.Health != Hung {
 		return fmt.Errorf("slot %s has unknown health %q", s.Name, s.Health)
 	}
+	if n := s.Concurrency; n != nil && (*n < 0 || *n > MaxConcurrency) {
+		return fmt.Errorf("slot %s with a concurrency of %d is out of range", s.Name, *n)
+	}
 	if s.Active < 0 || s.Active > maxGauge || s.Requests > maxCounter {
 		return fmt.Errorf("slot %s with %d active of %d requests is out of range", s.Name, s.Active, s.Requests)
 	}

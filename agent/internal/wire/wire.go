@@ -20,7 +20,13 @@ const (
 	SocketFile = "agent.sock"
 )
 
-// PingPath is answered by FPM itself. No client can ask for it, since it starts with a dot.
+// ConcurrencyHeader, in the answer to a probe, says how many requests the worker can serve at once, or 0 for any number.
+const ConcurrencyHeader = "Scalws-Concurrency"
+
+// MaxConcurrency is the most that it may say.
+const MaxConcurrency = 1_000_000
+
+// PingPath is probed to see whether a worker still answers. No app has a page there, and FPM answers it itself.
 const PingPath = "/.scalws-ping"
 
 // Lull is a little less than the time after the last request for which the agent goes on polling.
@@ -65,7 +71,16 @@ type Plan struct {
 
 	// Routes describe the runtimes that serve now.
 	Routes []Route `json:"routes,omitempty"`
-	Slots  []Slot  `json:"slots"`
+	// Static is served by the rules of the route that its path belongs to.
+	Static []Static `json:"static,omitempty"`
+	Slots  []Slot   `json:"slots"`
+}
+
+// Static is a directory whose files the proxy serves under a path.
+type Static struct {
+	// Path is a prefix of whole segments, and empty for /.
+	Path string `json:"path,omitempty"`
+	Dir  string `json:"dir"`
 }
 
 // Affinity is what keeps a client on one slot. Any other value is none.
@@ -84,6 +99,10 @@ type Route struct {
 	// Root is set for PHP. The proxy serves the files in it, but for those that Deny names.
 	Root string   `json:"root,omitempty"`
 	Deny []string `json:"deny,omitempty"`
+	// Follow are the directories that symlinks may lead into.
+	Follow []string `json:"follow,omitempty"`
+	// NoUnderscores drops the headers with one in their name, which could pass for others or for the server's own variables.
+	NoUnderscores bool `json:"no_underscores,omitempty"`
 	// NeedsLength has a chunked body taken whole and sent with its length, without which Django reads none of it.
 	NeedsLength bool `json:"needs_length,omitempty"`
 	// ClientOnly cuts X-Forwarded-For down to the client, for servers that believe its first entry.
@@ -176,6 +195,9 @@ type SlotReport struct {
 	Active int `json:"active"`
 	// Requests counts those given to the slot in this epoch.
 	Requests uint64 `json:"requests"`
+	// BootStatus is that of the probe which found the worker booted, and Concurrency what its ConcurrencyHeader said.
+	BootStatus  int  `json:"boot_status,omitempty"`
+	Concurrency *int `json:"concurrency,omitempty"`
 }
 
 // Counters only grow within an incarnation. Probes count in none of them.

@@ -47,7 +47,7 @@ func (set *Set) revisionsOutside(groups []Group) (revisions []string) {
 }
 
 func (set *Set) want(g Group, bootStandbys bool) slot.Want {
-	want := slot.Want{Workers: g.Workers, Standbys: g.Standbys, Open: g.Open, Max: g.Workers + g.Standbys, NoStarts: g.Template.Awaited}
+	want := slot.Want{Workers: g.Workers, Standbys: g.Standbys, Open: g.Open, Max: g.Workers + g.Standbys, NoStarts: g.Template.Awaited, FreshStandbys: g.FreshStandbys}
 	if set.standbys.dropped {
 		want.Standbys = 0
 	}
@@ -94,7 +94,7 @@ func (set *Set) followRevision(revision string, g Group, want slot.Want) {
 func (set *Set) states(slots []*Slot) []slot.State {
 	states := make([]slot.State, len(slots))
 	for i, s := range slots {
-		state := slot.State{Number: s.Number, Phase: s.Phase, Purpose: s.Purpose}
+		state := slot.State{Number: s.Number, Phase: s.Phase, Purpose: s.Purpose, Served: s.served || s.InRotation()}
 		if s.Phase.Is(slot.Draining, slot.FinalDrain) {
 			state.Drained = set.front.Drained(s)
 			state.Overdue = set.loop.Due(s.left.Add(set.owner.Settings(s.Revision).StopTimeout))

@@ -26,6 +26,8 @@ type Group struct {
 	Guaranteed int
 	// Settled says that no deploy is under way, so that worn workers may be replaced and standbys booted.
 	Settled bool
+	// FreshStandbys stops a worker that has served, where it would otherwise be frozen.
+	FreshStandbys bool
 	// Template is zero unless the revision preloads.
 	Template Template
 }
@@ -135,6 +137,7 @@ func (set *Set) Adopt(unit string, state units.State) {
 	s.Process, s.Launched, s.left, s.cgroup = state, set.loop.Now, set.loop.Now, set.loop.Locate(unit, state)
 	set.insert(s)
 	s.Phase, s.Purpose = set.front.Recall(s)
+	s.served = s.Phase == slot.Draining
 	switch {
 	// A pending job may be the last agent's stop, which would cut new requests short.
 	case !state.Running() || state.Job:

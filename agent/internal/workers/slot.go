@@ -45,6 +45,8 @@ type Slot struct {
 	startError error
 	// left is when it began to go. Its drain and its stop share one stop_timeout from then.
 	left time.Time
+	// served is set once its present process has been in the rotation.
+	served bool
 	// retryAt ends the back-off after a failure.
 	retryAt time.Time
 
@@ -73,7 +75,7 @@ func (set *Set) apply(s *Slot, event slot.Event) (legal bool) {
 		l.Logf("internal error: %s: %v", s.Unit, err)
 		return false
 	}
-	s.Phase, s.Since = next, l.Now
+	s.Phase, s.Since, s.served = next, l.Now, (s.served || s.InRotation()) && effects&slot.ForgetProcess == 0
 	if effects&slot.ForgetProcess != 0 {
 		set.front.Reset(s)
 		s.aging, s.meter, s.job = aging{minAge: s.aging.minAge}, capacity.Meter{}, 0

@@ -3,6 +3,7 @@ package fastcgi
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -114,8 +115,20 @@ func ReadResponse(r *bufio.Reader, req *http.Request) (*http.Response, error) {
 	// A script may print what its status allows no room for.
 	if res.StatusCode == http.StatusNoContent || res.StatusCode == http.StatusNotModified {
 		res.Body = http.NoBody
+	} else if length, err := strconv.ParseUint(mime.Get("Content-Length"), 10, 63); err == nil {
+		res.Body = io.NopCloser(io.MultiReader(io.LimitReader(body, int64(length)), surplus{body}))
+	} else {
+		mime.Del("Content-Length")
 	}
 	return res, nil
+}
+
+// surplus drops what a script prints past its Content-Length. It ends only with the script, which holds its place until then.
+type surplus struct{ r io.Reader }
+
+func (s surplus) Read([]byte) (int, error) {
+	_, err := io.Copy(io.Discard, s.r)
+	return 0, cmp.Or(err, io.EOF)
 }
 
 // stdoutReader joins the stdout records, and skips stderr, which FPM also logs.

@@ -46,13 +46,17 @@ func (p *Project) Entry(c Choices) (string, error) {
 	}
 	write(2, line{"# limits", "{memory: 1G, cpu: 100%}", "for all the tenant's workers together"}, line{key: "apps"})
 	write(3, line{key: scalar(name)})
-	write(4, line{"listen", scalar(cmp.Or(c.Listen, freeAddress(existing))), "point nginx or Caddy here"}, line{key: "runtime"})
+	write(4, line{"listen", scalar(cmp.Or(c.Listen, freeAddress(existing))), "point nginx or Caddy here"},
+		line{"# hosts", "[" + name + ".example.com]", "its names, for scalwsctl front"})
+	write(4, append(p.app, line{key: "runtime"})...)
 	write(5, p.runtime...)
 	if p.scales {
 		scaling := line{"scaling", "{type: demand}", "meets a burst at once; the default takes minutes"}
 		if p.eventLoop {
 			scaling = line{"scaling", "{type: demand, size_by: cpu}", "an event loop needs another worker only when it is busy computing"}
 		}
+		b.WriteString("        # Warning: several workers share the app's files, but not its memory. If it keeps its state in\n" +
+			"        # either, as Node-RED does, set max: 1. During a deploy, two run for a moment even then.\n")
 		write(4, line{key: "workers"})
 		write(5, line{"min", "1", ""}, line{"max", "4", ""}, line{"autoscale", "auto", "recommend only records what it would do"},
 			scaling,

@@ -20,7 +20,7 @@ var (
 	plainStart = regexp.MustCompile(`^node( +[\w./=@-]+)+$`)
 	// listensOnPort hands PORT to listen as it is, so that a socket's path will do.
 	listensOnPort = regexp.MustCompile(`(=|listen\(|normalizePort\()\s*process\.env\.PORT\b`)
-	needsNumber   = regexp.MustCompile(`(?i)listen\(\s*\{|(parseInt|Number)\(\s*port\b`)
+	needsNumber   = regexp.MustCompile(`(?i)listen\(\s*\{|(parseInt|Number)\(\s*port\b|[(=,]\s*(\+|~~)\s*port\b|\bport\s*[|*]\s*\d`)
 )
 
 func (p *Project) node() error {

@@ -1,7 +1,8 @@
-// Package project recognises a Node.js, Python or PHP project, and writes its entry for the configuration.
+// Package project recognises a Node.js, Python, PHP or Ruby project, and writes its entry for the configuration.
 package project
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
@@ -14,9 +15,9 @@ const maxSourceBytes = 1 << 20
 
 // A Project is what was found in a directory.
 type Project struct {
-	kind, dir string
-	runtime   []line
-	workers   []line
+	kind, dir    string
+	app, runtime []line
+	workers      []line
 	// scales is false where the server sizes its own pool.
 	scales bool
 	// eventLoop is set where one thread serves any number of requests.
@@ -26,7 +27,7 @@ type Project struct {
 // A line is one setting, with its value as YAML, and why it is there.
 type line struct{ key, value, why string }
 
-// Recognise only reads files. PHP and Python come first, since their projects
+// Recognise only reads files. Node.js comes last, since the others' projects
 // often have a package.json for their assets.
 func Recognise(dir string) (*Project, error) {
 	// Symlinks are kept, so that a restart follows "current" to the next release.
@@ -37,13 +38,13 @@ func Recognise(dir string) (*Project, error) {
 	if _, err := os.ReadDir(dir); err != nil {
 		return nil, fmt.Errorf("%w; name the project's directory", err)
 	}
-	for _, recognise := range []func(*Project) error{(*Project).php, (*Project).python, (*Project).node} {
+	for _, recognise := range []func(*Project) error{(*Project).php, (*Project).python, (*Project).rack, (*Project).node} {
 		p := &Project{dir: dir}
 		if err := recognise(p); err != nil || p.kind != "" {
 			return p, err
 		}
 	}
-	return nil, fmt.Errorf("%s has no index.php, Python app, or Node.js server that is known here; "+
+	return nil, fmt.Errorf("%s has no index.php, Python app, config.ru, or Node.js server that is known here; "+
 		"name the project's directory, or write an entry with type: exec (see man scalws.yaml)", dir)
 }
 
@@ -91,24 +92,8 @@ func (p *Project) set(key, value, why string) { p.runtime = append(p.runtime, li
 func (p *Project) useEnvFile() {
 	if p.has(".env") {
 		p.set("env_file", scalar(filepath.Join(p.dir, ".env")), "read at each restart")
+		if bytes.Contains(p.read(".env"), []byte("${")) {
+			p.set("expand_env_file", "true", "it has ${NAME} references")
+		}
 	}
-}
-
-func (p *Project) php() error {
-	index := p.first("public/index.php", "web/index.php", "public_html/index.php", "webroot/index.php", "index.php")
-	if index == "" {
-		return nil
-	}
-	p.begin("PHP", "php-fpm", filepath.Dir(index))
-	p.scales = false
-	p.set("php", "{max_children: 8}", "FPM sizes its own pool, up to this")
-	switch {
-	case index != "index.php":
-		p.set("writable", list(p.dir), "for caches and logs beside the document root")
-	case p.has("wp-login.php"):
-		p.set("deny", list("/wp-content/uploads/*.php"), "never run an upload")
-	case p.has("composer.json"):
-		p.set("deny", list("/vendor", "/composer.*"), "neither served nor run")
-	}
-	return nil
 }

@@ -53,7 +53,9 @@ func TestRecognise(t *testing.T) {
 		"python shop unix [] portal.wsgi:application wsgi": {
 			"manage.py": "", "portal/wsgi.py": "application = get_wsgi_application()", "package.json": `{"main": "manage.py"}`,
 		},
-		"php-fpm public unix []": {"public/index.php": "", "package.json": `{"scripts": {"start": "vite"}}`},
+		"node shop tcp [node server.mjs]":                               {"server.mjs": "const port = process.env.PORT; app.listen(+port, 'localhost')"},
+		"exec shop tcp [bundle exec puma --bind tcp://127.0.0.1:$PORT]": {"config.ru": "", "Gemfile": "gem 'puma'", "package.json": `{"main": "config.ru"}`},
+		"php-fpm public unix []":                                        {"public/index.php": "", "package.json": `{"scripts": {"start": "vite"}}`},
 	} {
 		cfg, err := entryFor(t, "shop", tree, Choices{})
 		if err != nil {

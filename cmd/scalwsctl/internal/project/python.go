@@ -2,9 +2,12 @@ package project
 
 import (
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/scalws/scalws/agent/config"
 )
 
 // pythonApps are tried in order. The first group of each is the callable's name.
@@ -54,4 +57,8 @@ func (p *Project) pythonApp(kind, app, api string) {
 	p.set("process_pool", "true", "each worker is a slot that scalws can scale")
 	p.set("preload", "true", "import the app once, and fork each worker from it")
 	p.useEnvFile()
+	if kind == "Django" && len(p.glob("staticfiles/*")) > 0 {
+		p.app = append(p.app, line{"static", "{/static: staticfiles}", "served by the proxy; match STATIC_URL and STATIC_ROOT"})
+		p.followLinks(config.Runtime{Directory: p.dir}, filepath.Join(p.dir, "staticfiles"))
+	}
 }
