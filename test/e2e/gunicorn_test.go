@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -24,18 +25,11 @@ func TestGunicornsOwnSettingsAgreeWithScalws(t *testing.T) {
 	runPython(t, func(b *testbed.Bed) {
 		b.InstallApp("flask", "blog")
 		b.WriteFile("blog/gunicorn.conf.py", gunicornFile)
-		agent := b.Serve(pythonRecipe(b, "Flask", "preload: true", "socket: tcp", "max: 8", "min: 2, max: 2"))
-		b.WaitApp(blog, "has learnt of the threads", func(app admin.App) bool { return app.Ready == 2 && app.TargetConcurrency == 3 })
+		agent := b.Serve(pythonRecipe(b, "Flask", "preload: true", "socket: tcp", "max: 8", "min: 2, max: 2, stop_timeout: 100ms"))
+		b.WaitApp(flaskBlog, "has learnt of the threads", func(app admin.App) bool { return app.Ready == 2 && app.TargetConcurrency == 3 })
 		agent.Kill()
 		b.StartAgent()
 		b.Ctl("reload")
-		var held []*testbed.Held
-		for range 6 {
-			held = append(held, b.Hold(shopAddress))
-		}
-		for _, h := range held {
-			b.Must(h.Finish())
-		}
 		checkPythonSeesClient(t, b)
 		for want, header := range map[string]http.Header{
 			"https 127.0.0.1": {"X-Forwarded-Ssl": {"on"}},
@@ -45,6 +39,13 @@ func TestGunicornsOwnSettingsAgreeWithScalws(t *testing.T) {
 				t.Errorf("with %v the app sees %q, want %q", header, got, want)
 			}
 		}
+		for i := range 6 {
+			conn, err := net.Dial("tcp", shopAddress)
+			b.Must(err)
+			defer conn.Close()
+			fmt.Fprintf(conn, "GET /?id=%d&delay=3600000 HTTP/1.0\r\n\r\n", i)
+		}
+		b.WaitFor("the two workers have six requests at once", func() bool { return len(b.Deliveries()) == 6 })
 	})
 }
 
@@ -64,7 +65,7 @@ func TestOneServerLeavesTheTimeoutToScalws(t *testing.T) {
 		b.InstallApp("flask", "blog")
 		b.WriteFile("blog/gunicorn.conf.py", "timeout = graceful_timeout = 1")
 		b.Serve(pythonRecipe(b, "Flask", forkedPool, "server_workers: 2", "  workers:", "  response_timeout: 5s\n  workers:"))
-		b.WaitApp(blog, "counts 2 workers", func(app admin.App) bool { return app.Ready == 2 })
+		b.WaitApp(flaskBlog, "counts 2 workers", func(app admin.App) bool { return app.Ready == 2 })
 		if b.Get(shopAddress, "/?id=slow&delay=3000"); len(b.Deliveries()["slow"]) != 1 {
 			t.Errorf("a slow view ran in %v, want once", b.Deliveries()["slow"])
 		}

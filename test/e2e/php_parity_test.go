@@ -7,18 +7,23 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
 // ownVariables differ from nginx's for the reasons in docs/php.md, or from one request or pool to the next.
 var ownVariables = strings.Fields(`SERVER_SOFTWARE SERVER_NAME SERVER_PORT HTTP_X_FORWARDED_FOR HTTP_X_FORWARDED_HOST HTTP_X_FORWARDED_PROTO
 	HTTP_CONNECTION REMOTE_USER REMOTE_PORT REQUEST_TIME REQUEST_TIME_FLOAT`)
+
+// ofRequest tells the variables of a request from those of the pool's environment.
+var ofRequest = regexp.MustCompile(`^(body|HTTPS|(AUTH|CONTENT|DOCUMENT|FCGI|GATEWAY|HTTP|ORIG|PATH|PHP|QUERY|REDIRECT|REMOTE|REQUEST|SCRIPT|SERVER)_.*)$`)
 
 type phpAnswer struct {
 	Status         int
@@ -48,7 +53,7 @@ func askEither(b *testbed.Bed, address, request string) (answer phpAnswer) {
 		answer.Body = fmt.Sprintf("%d bytes: %.40s", len(body), body)
 	}
 	maps.DeleteFunc(answer.Server, func(name string, value any) bool {
-		return slices.Contains(ownVariables, name) || name == "PATH_INFO" && value == ""
+		return !ofRequest.MatchString(name) || slices.Contains(ownVariables, name) || name == "PATH_INFO" && value == ""
 	})
 	return answer
 }
@@ -56,8 +61,7 @@ func askEither(b *testbed.Bed, address, request string) (answer phpAnswer) {
 func TestPHPAnswersAsBehindNginx(t *testing.T) {
 	testbed.Need(t, testbed.Program("nginx", "nginx"))
 	runPHP(t, func(b *testbed.Bed) {
-		// What comes from the pool's environment is no part of the request.
-		const dump = `<?php echo json_encode(array_diff_key($_SERVER, $_ENV) + ["body" => file_get_contents("php://input")]);`
+		const dump = `<?php echo json_encode($_SERVER + ["body" => file_get_contents("php://input")]);`
 		for name, text := range map[string]string{
 			"index.php": dump, "dav.php": dump, "admin/index.php": dump, "site.css": "body {}", "../storage/a.txt": "an upload",
 			"long.php":    `<?php $n = (int) $_GET["n"]; header("Content-Length: $n"); echo str_repeat("x", $n), "\n\n";`,
@@ -71,8 +75,8 @@ func TestPHPAnswersAsBehindNginx(t *testing.T) {
 		}
 		b.Must(os.Symlink("../storage", b.Path("site/public/storage")))
 		entry := b.Ctl("init", "--config", b.ConfigFile, "--tenant", "acme", "--name", "wiki", "--listen", shopAddress, "site")
-		b.Serve(strings.Replace(entry, "max_children: 8", "max_children: 8, ini: {variables_order: EGPCS}, admin_ini: {memory_limit: 64M}", 1))
-		defer b.ServePHPWithNginx(b.Path("site/public"), "php_value[variables_order] = EGPCS\nphp_admin_value[memory_limit] = 64M")()
+		b.Serve(strings.Replace(entry, "max_children: 8", "max_children: 8, admin_ini: {memory_limit: 64M}", 1))
+		defer b.ServePHPWithNginx(b.Path("site/public"), "php_admin_value[memory_limit] = 64M")()
 		master := b.WaitReady(wiki, 1).Slots[0].PID
 
 		for _, request := range []string{
@@ -93,8 +97,8 @@ func TestPHPAnswersAsBehindNginx(t *testing.T) {
 			t.Errorf("WordPress would find no server that it knows in %s", text)
 		}
 		// The benchmark times a burst. It is met at once only if no child has yet to be forked.
-		if children := b.Output("cat", fmt.Sprintf("/proc/%d/task/%[1]d/children", master)); len(strings.Fields(children)) != 8 {
-			t.Errorf("FPM has the children %q, want 8", children)
+		if pids, err := testbed.CgroupFile(admin.Session{PID: master}, "cgroup.procs"); len(strings.Fields(pids)) != 1+8 {
+			t.Errorf("FPM has the processes %q, want a master and 8 children: %v", pids, err)
 		}
 	})
 }

@@ -212,15 +212,8 @@ func TestPHPIsOneMasterWithAdvisoriesOnly(t *testing.T) {
 		if slice, master := b.Property(slot.Unit, "Slice"), echoPHP(b, "GET", "/", "").Master; slice != "scalws-acme.slice" || master != slot.PID {
 			t.Errorf("master %d in %s, want %d in the tenant's slice", master, slice, slot.PID)
 		}
-		processes := func() int {
-			children, err := os.ReadFile(fmt.Sprintf("/sys/fs/cgroup%s/cgroup.procs", b.Property(slot.Unit, "ControlGroup")))
-			b.Must(err)
-			return len(strings.Fields(string(children)))
-		}
-		idle := processes()
 
 		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 12, Delay: 100 * time.Millisecond})
-		b.WaitFor("the pool has grown", func() bool { return processes() >= idle+2 })
 		load.WaitMore(60)
 		load.Check()
 		b.WaitFor("errors bring an advisory", func() bool {

@@ -23,6 +23,7 @@ const (
 	systemPython  = "/usr/bin/python3"
 	forkedPool    = "process_pool: true, preload: true"
 	demandScaling = "scaling: {type: demand}"
+	flaskBlog     = "acme/blog"
 	portalHost    = "portal.example.com"
 	eagerScaling  = "scaling: {type: threshold, min_requests: 1, up_windows: 1, up_cooldown: 1s, rollback: off}"
 )
@@ -88,15 +89,15 @@ func TestFlaskPoolScalesOut(t *testing.T) {
 	runPython(t, func(b *testbed.Bed) {
 		b.InstallApp("flask", "blog")
 		b.Serve(pythonRecipe(b, "Flask", "max: 8", "max: 3", demandScaling, eagerScaling))
-		if app := b.WaitReady(blog, 1); app.TargetConcurrency != 1 {
+		if app := b.WaitReady(flaskBlog, 1); app.TargetConcurrency != 1 {
 			t.Errorf("target concurrency = %d, want 1", app.TargetConcurrency)
 		}
 		checkPythonSeesClient(t, b)
 
 		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 6, Delay: 100 * time.Millisecond})
 		// With no cap, requests would wait in the worker's backlog instead.
-		b.WaitApp(blog, "queues in the proxy", func(app admin.App) bool { return app.Window != nil && app.Window.Queued > 0 })
-		b.WaitReady(blog, 3)
+		b.WaitApp(flaskBlog, "queues in the proxy", func(app admin.App) bool { return app.Window != nil && app.Window.Queued > 0 })
+		b.WaitReady(flaskBlog, 3)
 		load.WaitMore(20)
 		workers := map[int]bool{}
 		for _, e := range load.Check().All {
@@ -112,17 +113,17 @@ func TestOnePythonServerOnlyGetsRecommendations(t *testing.T) {
 	runPython(t, func(b *testbed.Bed) {
 		b.InstallApp("flask", "blog")
 		b.Serve(pythonRecipe(b, "Flask", forkedPool, `server_workers: 3, socket: tcp, args: [--env, SCALWS_SLOT=from-args]`, "max: 8, ", "", demandScaling, eagerScaling))
-		first := b.WaitApp(blog, "counts 3 workers", func(app admin.App) bool { return app.Ready == 3 && app.Target == 3 })
+		first := b.WaitApp(flaskBlog, "counts 3 workers", func(app admin.App) bool { return app.Ready == 3 && app.Target == 3 })
 		checkPythonSeesClient(t, b)
 
 		load := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 8, Delay: 100 * time.Millisecond})
-		if e := b.WaitEntry(blog, "scale_up", "recommended"); e.Old != 3 || !strings.Contains(e.Reason, "process_pool") {
+		if e := b.WaitEntry(flaskBlog, "scale_up", "recommended"); e.Old != 3 || !strings.Contains(e.Reason, "process_pool") {
 			t.Errorf("recommended %+v, want more than 3 and a reason that names process_pool", e)
 		}
 		if got := b.Deliveries()[load.Check().All[0].ID]; len(got) != 1 || got[0].Slot != "from-args" {
 			t.Errorf("delivered to %v, want a worker with the variable from args", got)
 		}
-		if app := b.App(blog); len(app.Slots) != 1 || app.Slots[0].PID != first.Slots[0].PID || len(changes(b.Entries(blog, "applied"))) > 0 {
+		if app := b.App(flaskBlog); len(app.Slots) != 1 || app.Slots[0].PID != first.Slots[0].PID || len(changes(b.Entries(flaskBlog, "applied"))) > 0 {
 			t.Errorf("slots = %+v, want the first server alone and no change applied", app.Slots)
 		}
 	})

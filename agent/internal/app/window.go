@@ -107,7 +107,7 @@ func (a *App) closeWindow(end time.Time) {
 	w := &a.window
 	s := telemetry.Snapshot(w.open)
 	a.workers.CheckKernel(s.InFlight > 0)
-	a.templates.CheckKernel(s.InFlight > 0)
+	a.templates.CheckKernel(true) // no request would show that one is frozen
 	a.readCPU()
 	a.cpu.window.Fill(&s, w.open.Served)
 	a.loop.LastWindow = a.decide(end, s)

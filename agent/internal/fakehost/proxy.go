@@ -78,7 +78,7 @@ func (a *app) unitOf(s wire.Slot) *unit {
 func (w *World) Request(address string, length time.Duration, done func(failure string)) {
 	w.locked(func() {
 		for _, a := range w.apps {
-			if a.socket.listen == address && (a.proxy != nil || !a.socket.closedByReload) {
+			if address != "" && a.socket.listen == address && (a.proxy != nil || !a.socket.closedByReload) {
 				a.backlog = append(a.backlog, &request{length: length, done: done})
 				a.update()
 				return
@@ -172,7 +172,7 @@ func (w *World) planWritten(text []byte, saved bool) {
 	w.logf("plan of %s: %s asleep=%t saved=%t", plan.App, roles, plan.Asleep, saved)
 	for _, u := range w.units {
 		if was := u.inRotation; u.ref.App == name && u.ref.Tenant == tenant {
-			if u.inRotation = slices.Contains(serving, u); was || u.inRotation {
+			if u.inRotation = slices.Contains(serving, u); (was || u.inRotation) && u.stopped == nil {
 				u.leftAt = time.Now()
 			}
 		}

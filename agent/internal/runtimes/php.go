@@ -20,11 +20,8 @@ process_control_timeout = 7d
 
 [app]
 listen = %s${PORT}
-pm = dynamic
 pm.max_children = %d
-pm.start_servers = %d
-pm.min_spare_servers = %[3]d
-pm.max_spare_servers = %d
+%s
 ping.path = %s
 security.limit_extensions = .php
 clear_env = no
@@ -56,8 +53,7 @@ func (r *Revision) runPHP() error {
 		host = "127.0.0.1:"
 	}
 	var text strings.Builder
-	spare := min(p.MaxChildren, spareChildren)
-	fmt.Fprintf(&text, poolConfig, host, p.MaxChildren, spare, max(spare, (p.MaxChildren+1)/2), wire.PingPath)
+	fmt.Fprintf(&text, poolConfig, host, p.MaxChildren, processManager(p.MaxChildren), wire.PingPath)
 	if r.User == "" {
 		r.Command = append(r.Command, "--allow-to-run-as-root") // whoever runs the user manager
 	} else if _, set := p.INI["session.save_path"]; !set && p.AdminINI["session.save_path"] == "" {
@@ -71,6 +67,13 @@ func (r *Revision) runPHP() error {
 	}
 	r.ServerConfig = text.String()
 	return nil
+}
+
+func processManager(children int) string {
+	if children <= spareChildren {
+		return "pm = static"
+	}
+	return fmt.Sprintf("pm = dynamic\npm.start_servers = %d\npm.min_spare_servers = %[1]d\npm.max_spare_servers = %d", spareChildren, max(spareChildren, children/2))
 }
 
 // iniWord matches what PHP understands only unquoted: a boolean, or error levels.
