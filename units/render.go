@@ -112,6 +112,8 @@ func (s Slot) finish(b *builder) (File, error) {
 	// A prefork server stops its own children, and replaces one that is killed.
 	if s.SignalAll {
 		b.set("KillMode", "control-group")
+		// Otherwise systemd sends the signal again once a wrapper has gone, and many servers exit at once on a second.
+		b.set("ExitType", "cgroup")
 	} else {
 		b.set("KillMode", "mixed")
 	}

@@ -62,6 +62,9 @@ func (s State) Running() bool {
 	return s.Active == "active" && (s.PID != 0 || !service)
 }
 
+// Orphaned reports whether a service's main process has exited, though under ExitType=cgroup its children keep it active.
+func (s State) Orphaned() bool { return s.Sub == "running" && s.PID == 0 && s.ControlGroup != "" }
+
 // Down reports whether the unit is inactive or failed.
 func (s State) Down() bool { return s.Active == "inactive" || s.Active == "failed" }
 

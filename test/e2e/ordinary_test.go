@@ -5,18 +5,19 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
-// tidyServer notes each request, and on SIGTERM takes its time to clean up.
+// tidyServer notes each request, and on SIGTERM takes its time to clean up. A second SIGTERM ends it at once.
 const tidyServer = `
 const note = (line) => require("fs").appendFileSync("steps.log", line + " " + process.pid + "\n");
 require("http").createServer((request, response) => { note(request.url); response.end(JSON.stringify({pid: process.pid, env: process.env})) })
   .listen(process.env.PORT);
-process.on("SIGTERM", () => setTimeout(() => { note("exited"); process.exit(0) }, 200));
+process.once("SIGTERM", () => setTimeout(() => { note("exited"); process.exit(0) }, 200));
 `
 
 func serveTidy(b *testbed.Bed, settings, workers string) {
@@ -47,6 +48,18 @@ func TestAWrappedServerGetsSIGTERM(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAWrapperThatExitsIsACrashThoughItsChildLivesOn(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		serveTidy(b, `command: [sh, -c, "sleep 1000 & node tidy.js; exit 3"]`, "{}")
+		b.WaitReady(shop, 1)
+		pid := b.Get(shopAddress, "/").PID
+		b.Must(syscall.Kill(pid, syscall.SIGKILL))
+		if reason := b.WaitEntry(shop, "crash", "failed").Reason; !strings.Contains(reason, "exited with status 3") || b.Get(shopAddress, "/").PID == pid {
+			t.Errorf("audited %q, want the wrapper's status, and a new worker", reason)
+		}
+	})
 }
 
 func TestAWorkerThatHasServedIsNotFrozenWithoutReuse(t *testing.T) {

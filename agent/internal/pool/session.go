@@ -150,7 +150,7 @@ func (p *Pool) observed(unit string, state units.State) {
 	case s == nil && state.Running():
 		p.adoptSession(unit, state)
 	case s == nil || s.unit != unit || s.Ending:
-	case state.Down() && !state.Job:
+	case state.Down() && !state.Job, state.Orphaned():
 		p.lose(s, state.Exit())
 	default:
 		p.see(s, state)

@@ -66,7 +66,7 @@ func (set *Set) observed(s *Slot, state units.State) {
 	case s.Phase == slot.Draining:
 		s.Purpose = slot.Leaving
 		set.apply(s, slot.Condemn)
-	case state.Sub == "auto-restart" || state.Sub == "auto-restart-queued" || state.Active == "failed":
+	case state.Sub == "auto-restart" || state.Sub == "auto-restart-queued" || state.Active == "failed" || state.Orphaned():
 		set.fail(s, set.exitCause(s))
 	case state.Down() && !state.Job:
 		set.loop.Audit("repair", policy.Applied, "", s.Unit+" was stopped by hand, and is started again. To run fewer workers, use scalwsctl scale or stop.")
