@@ -93,7 +93,7 @@ func (b *balancer) arrive(t *ticket) (queued bool, err error) {
 		b.notify()
 	}
 	b.meter.lastArrival = t.arrived
-	b.meter.counters.Requests++
+	b.countRequest()
 	b.meter.inFlight++
 	t.lane = b.laneFor(t)
 	if s := b.pick(t, t.arrived); s != nil {
@@ -106,6 +106,13 @@ func (b *balancer) arrive(t *ticket) (queued bool, err error) {
 	}
 	b.enqueued(t, t.lane.queue.PushBack(t))
 	return true, nil
+}
+
+func (b *balancer) countRequest() {
+	if b.meter.counters.Requests++; b.meter.quiet {
+		b.meter.quiet = false
+		b.notify()
+	}
 }
 
 // rejoin is arrive for a request that a worker failed. It keeps its turn, even in a full queue.

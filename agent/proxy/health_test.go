@@ -167,3 +167,13 @@ func TestProbeLooksPastARedirectToHTTPS(t *testing.T) {
 	})
 	newRig(t, w).start().await("the cause", func(s wire.Report) bool { return s.Slots[0].Detail == "GET / answered 500" })
 }
+
+func TestQuietProxyReportsItsNextRequestUnasked(t *testing.T) {
+	b := newBalancer(time.Minute, log.New(io.Discard, "", 0))
+	equal(t, "quiet at first", b.report().Quiet, true)
+	b.answeredAlone(http.StatusOK, 0)
+	receive(t, b.changed)
+	equal(t, "quiet after a request", b.report().Quiet, false)
+	b.answeredAlone(http.StatusOK, 0)
+	equal(t, "reports due without a promise", len(b.changed), 0)
+}

@@ -16,6 +16,9 @@ type meter struct {
 
 	inFlight, queued, streams  int
 	lastArrival, lastDeparture time.Duration
+	// reported is the count of requests in the last report, and quiet that report's promise.
+	reported uint64
+	quiet    bool
 }
 
 // advance brings the integrals up to now. Call it before changing a gauge.
@@ -64,6 +67,8 @@ func (m *meter) report() wire.Report {
 	if m.inFlight+m.streams == 0 {
 		report.Idle = counters.Uptime - m.lastDeparture
 	}
+	m.quiet, m.reported = m.inFlight+m.streams == 0 && counters.Requests == m.reported, counters.Requests
+	report.Quiet = m.quiet
 	return report
 }
 

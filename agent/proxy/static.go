@@ -110,6 +110,6 @@ func (w *meteredWriter) ReadFrom(r io.Reader) (int64, error) { return copyWith(b
 func (b *balancer) answeredAlone(status int, latency time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.meter.counters.Requests++
+	b.countRequest()
 	b.meter.count(answer{status: status}, latency)
 }

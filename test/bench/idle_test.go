@@ -14,7 +14,7 @@ import (
 const (
 	idleSlots = 5
 	// idleSpan also holds one comparison of the units with systemd's list.
-	idleWindows = 3
+	idleWindows = 6
 	idleSpan    = idleWindows * 10 * time.Second
 
 	idleWorker = `use Socket;
@@ -39,7 +39,7 @@ func TestIdle(t *testing.T) {
 }
 
 // idleCost is the agent's, with one run of scalwsctl status.
-type idleCost struct{ corePct, megabytes, statusMs, writes float64 }
+type idleCost struct{ corePct, megabytes, statusMs, writes, proxiesPct float64 }
 
 func measureIdle(t *testing.T, b *testbed.Bed) {
 	b.Patience = 5 * time.Minute
@@ -70,7 +70,7 @@ func measureIdle(t *testing.T, b *testbed.Bed) {
 			b.Ctl("status")
 			times = append(times, time.Since(began).Seconds()*1000)
 		}
-		c.statusMs = median(times)
+		c.statusMs, c.proxiesPct = median(times), proxiesPct
 		t.Logf("        %d apps, %s: scalwsd %.2f %% of a core, %.1f MB; status %.0f ms; all proxies %.2f %% of a core, %.0f MB",
 			apps, policy, c.corePct, c.megabytes, c.statusMs, proxiesPct, proxiesMB)
 		t.Logf("        %d apps, %s: scalwsd and the proxies together %.2f %% of a core, %.0f MB of proportional set size",
@@ -84,6 +84,7 @@ func measureIdle(t *testing.T, b *testbed.Bed) {
 	for _, policy := range policies {
 		c, base := measure(200, policy), few[policy]
 		goal(t, c.corePct < 1, "%.2f %% of a core (goal: under 1 %%)", c.corePct)
+		goal(t, c.proxiesPct < 1, "all proxies %.2f %% of a core (goal: under 1 %%)", c.proxiesPct)
 		goal(t, c.megabytes < 60, "%.1f MB (goal: under 60 MB)", c.megabytes)
 		goal(t, c.statusMs < 100, "status in %.0f ms (goal: under 100 ms)", c.statusMs)
 		// A window takes one poll and one line of the recording. Any polling in between would add at least 10.

@@ -13,6 +13,9 @@ import (
 // restingSave is how often an app at rest saves all the same, which mends a write that failed.
 const restingSave = 5 * time.Minute
 
+// mostUnpolled windows in a row are closed on a quiet proxy's promise. The next poll shows whether it still answers.
+const mostUnpolled = 5
+
 // window turns the proxy's cumulative counters into one snapshot an interval.
 type window struct {
 	// The answer to closingPoll closes the window that ended at closing.
@@ -31,6 +34,10 @@ type window struct {
 	expected bool
 	// savedAt is the last window that saved the intent for no reason but its end.
 	savedAt time.Time
+
+	// unpolled windows have been closed since the last report, which was at heardAt. The last ended at closedAt.
+	unpolled          int
+	heardAt, closedAt time.Time
 
 	totals totals
 }
@@ -54,6 +61,9 @@ func (a *App) reconcileWindow() {
 		w.seen, w.open, w.missing = nil, wire.Counters{}, true // the last poll went unanswered
 	}
 	switch {
+	case a.front.Report().Quiet && w.closing.IsZero() && w.unpolled < mostUnpolled && !a.mayShrink():
+		w.unpolled, w.closedAt, w.open.Uptime = w.unpolled+1, a.loop.Now, max(w.open.Uptime, a.loop.Optimizer.Interval)
+		a.closeWindow(end)
 	case a.front.Connected():
 		a.front.Poll()
 		w.closing, w.closingPoll = end, a.front.LastPoll()
@@ -90,7 +100,10 @@ func (a *App) reported(r *wire.Report, first bool) {
 	}
 	delta, _ := r.Counters.Sub(*w.seen) // Counters that went backwards count nothing.
 	w.seen = &r.Counters
-	w.open.Add(delta)
+	if w.open.Add(delta); w.unpolled > 0 {
+		w.open.Uptime -= min(w.closedAt.Sub(w.heardAt), delta.Uptime) // that time was the closed windows'
+	}
+	w.unpolled, w.heardAt = 0, a.loop.Now
 
 	if !w.closing.IsZero() && r.Poll >= w.closingPoll {
 		end := w.closing

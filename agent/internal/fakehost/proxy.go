@@ -38,6 +38,7 @@ type proxy struct {
 	counters                    wire.Counters
 	conn                        *conn
 	stalledUntil                time.Time
+	reportedRequests            uint64
 }
 
 type proxySlot struct {
@@ -311,6 +312,7 @@ func (a *app) report(poll uint64) {
 		Version: wire.Version, Incarnation: strconv.Itoa(a.service.pid), Plan: p.plan.Seq, Poll: poll, Counters: p.counters,
 		InFlight: len(p.queue) + len(p.serving), Queued: len(p.queue), Open: len(p.queue) + len(p.serving), Ended: p.counters.Answers,
 	}
+	r.Quiet, p.reportedRequests = r.InFlight == 0 && p.counters.Requests == p.reportedRequests, p.counters.Requests
 	if r.InFlight == 0 {
 		r.Idle = time.Since(p.idleSince)
 	}

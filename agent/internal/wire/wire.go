@@ -180,8 +180,10 @@ type Report struct {
 	Open  int    `json:"open,omitempty"`
 	Ended uint64 `json:"ended,omitempty"`
 	// Idle is how long there has been no request or stream.
-	Idle  time.Duration `json:"idle,omitempty"`
-	Slots []SlotReport  `json:"slots"`
+	Idle time.Duration `json:"idle,omitempty"`
+	// Quiet promises a Report at the next request, so until then there is no need to ask for one.
+	Quiet bool         `json:"quiet,omitempty"`
+	Slots []SlotReport `json:"slots"`
 }
 
 // A SlotReport describes one slot of the plan in force.
