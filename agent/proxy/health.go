@@ -140,7 +140,11 @@ func (b *balancer) judge(s *slot, f *failure, began, now time.Duration) {
 	if b.hung(s, now) {
 		health = wire.Hung
 	}
-	b.setHealth(s, health, f.Error(), now)
+	before := s.detail
+	// What a worker answers may be why its start fails, before the agent next asks.
+	if b.setHealth(s, health, f.Error(), now); f.kind == garbled && s.detail != before {
+		b.notify()
+	}
 }
 
 func (b *balancer) hung(s *slot, now time.Duration) bool {

@@ -61,7 +61,7 @@ func (a *App) reconcileWindow() {
 		w.seen, w.open, w.missing = nil, wire.Counters{}, true // the last poll went unanswered
 	}
 	switch {
-	case a.front.Report().Quiet && w.closing.IsZero() && w.unpolled < mostUnpolled && !a.mayShrink():
+	case a.front.Report().Quiet && w.closing.IsZero() && w.unpolled < mostUnpolled && a.steady():
 		w.unpolled, w.closedAt, w.open.Uptime = w.unpolled+1, a.loop.Now, max(w.open.Uptime, a.loop.Optimizer.Interval)
 		a.closeWindow(end)
 	case a.front.Connected():
@@ -159,6 +159,9 @@ func (a *App) rests(before policy.State, s *policy.Snapshot) bool {
 	before.Hold.At, before.Hold.Needs = after.Hold.At, after.Hold.Needs
 	return s.Requests == 0 && s.InFlight == 0 && !a.mayShrink() && before == after
 }
+
+// steady apps have no use for news of their probes, and no workers that a proxy's silence could cost them.
+func (a *App) steady() bool { return !a.mayShrink() && a.intent.Pending == nil && a.ready() == a.target() }
 
 func (a *App) mayShrink() bool {
 	return max(a.intent.Target, a.intent.Engine.Hold.Advised) > a.intent.Serving.floor()
