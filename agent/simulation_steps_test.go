@@ -342,6 +342,8 @@ func (s *story) finish() {
 	s.pending.Wait()
 	time.Sleep(3 * time.Second) // for the agent to hear of the last mishap, and to repeat the last call that failed
 	s.eventually("come to rest", s.atRest)
+	time.Sleep(3 * time.Second) // a call that has just timed out is repeated
+	s.eventually("stay at rest", s.atRest)
 	if s.chance(2) {
 		s.edit(func(c *setup) { c.app, c.behaviour = true, fakehost.Sound })
 		if err := s.reloadNow(); err != nil {

@@ -52,8 +52,8 @@ func (d Demand) wishByCPU(in *Input) (wish Wish, need int) {
 	s := &in.Snapshot
 	used, more := *s.CPUUsed, ""
 	need = ceil(used/d.Target + swing*math.Sqrt(used))
-	// Loops that never rest do not show how much more work there is.
-	if loops := float64(s.Ready); need > s.Ready && used >= saturated*loops && need < 2*s.Ready {
+	// Loops that never rest do not show how much more work there is. Waiting for a core is no rest.
+	if s.Ready > 0 && used+orZero(s.CPUWaiting) >= saturated*float64(s.Ready) && need < 2*s.Ready {
 		need, more = 2*s.Ready, ", since workers that never rest are doubled"
 	}
 	if limit := in.MaxConcurrency; limit > 0 {

@@ -81,6 +81,7 @@ func TestAgentsComeAndGo(t *testing.T) {
 	equal(t, "health", unprompted.Slots[0].Health, wire.Healthy)
 
 	r.do("GET", "/", "")
+	equal(t, "requests in the report that a quiet proxy owes", must(reports.Next()).Counters.Requests, 2)
 	r.signal()
 	equal(t, "requests in the last report", must(reports.Next()).Counters.Requests, 2)
 	_, err := reports.Next()
