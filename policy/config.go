@@ -37,6 +37,8 @@ type Config struct {
 	Min, Max int
 	// Pool makes the policy move a session pool's ceiling, not an app's target.
 	Pool bool
+	// Background is for workers that take no requests. The rules then move the target to and from zero.
+	Background bool
 	// TargetConcurrency is the requests in flight that make one worker fully
 	// utilised. It must be positive for an app.
 	TargetConcurrency int
@@ -76,4 +78,9 @@ func StandardRules() Rules {
 }
 
 // floor is where rules stop: only the idle timeout may take an app to zero.
-func (c *Config) floor() int { return max(c.Min, 1) }
+func (c *Config) floor() int {
+	if c.Background {
+		return c.Min
+	}
+	return max(c.Min, 1)
+}

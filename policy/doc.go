@@ -5,7 +5,7 @@
 // owns streaks, cooldowns, bounds, preconditions, rollback and advisories, the
 // same for every policy. [Explain] says what holds a target where it is.
 //
-// The policies are [Threshold], [TargetTracking], [Steps], [Demand] and [None]. To write
+// The policies are [Threshold], [TargetTracking], [Steps], [Demand], [Backlog] and [None]. To write
 // your own, implement [Policy].
 //
 // Both layers are pure. Time is a field of the [Snapshot], so the same sequence

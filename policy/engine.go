@@ -114,7 +114,7 @@ func (w *window) applyRules() {
 // wish is how far the policy would move the target, or 0 if this window counts
 // for no rule.
 func (w *window) wish() int {
-	if w.cfg.Policy == nil || w.s.Ready <= 0 {
+	if w.cfg.Policy == nil || w.s.Ready <= 0 && !w.cfg.Background {
 		return 0
 	}
 	wish, err := w.evaluate(false)
@@ -187,7 +187,7 @@ func (w *window) fire(r rule, target int, reason string) {
 		if w.s.Target != w.old {
 			reason += fmt.Sprintf(" This replaces the recommendation of %d.", w.s.Target)
 		}
-		w.st.Hold.Advised = target
+		w.st.Hold.Advised, w.st.Hold.AdvisedZero = target, target == 0
 	}
 	w.record(string(r), event, target, reason)
 	state := w.st.of(r)

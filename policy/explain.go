@@ -44,6 +44,7 @@ func (w *window) whyNoRules() string {
 		return "No policy moves this target; the app gets advisories only."
 	case w.s.Time.IsZero():
 		return fmt.Sprintf("No window has ended yet; each lasts %s (server.optimizer.interval).", duration(w.cfg.Interval))
+	case w.cfg.Background:
 	case w.s.Ready <= 0 && w.s.Target <= 0:
 		return "The app has no workers, so no rule counts; a request wakes a sleeping app."
 	case w.s.Ready <= 0:
@@ -54,7 +55,9 @@ func (w *window) whyNoRules() string {
 
 func (w *window) explainWish(now time.Time) []string {
 	wish, err := w.evaluate(true)
-	if err != nil {
+	if err != nil && w.cfg.Background {
+		return []string{w.failureReason(err)}
+	} else if err != nil {
 		return []string{w.failureReason(err), "It is tried again in each window. Mend it, or change scaling.type, and reload."}
 	}
 	lines := []string{sentence(wish.Reason)}

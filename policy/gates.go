@@ -118,6 +118,9 @@ func (w *window) describeAt(g gates, r rule, now time.Time) string {
 		if w.cfg.Pool && w.cfg.Min <= 1 {
 			return "The ceiling is 1, and goes no lower."
 		}
+		if w.cfg.Min < 1 && w.cfg.Background {
+			return "No worker runs until there is a backlog."
+		}
 		if w.cfg.Min < 1 {
 			return "Rules stop at 1 worker; only workers.idle_timeout takes the app to 0."
 		}

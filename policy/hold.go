@@ -22,6 +22,8 @@ type HoldState struct {
 	// Target is the one that the engine last saw or set, and Advised its last recommendation.
 	Target  int `json:"target,omitzero"`
 	Advised int `json:"advised,omitzero"`
+	// AdvisedZero tells a recommendation of no workers from no recommendation.
+	AdvisedZero bool `json:"advised_zero,omitzero"`
 	// Before has the figures of the last whole window, for a change that an extra snapshot fires.
 	Before Comparison `json:"before,omitzero"`
 	// ShortOfCPU is when Demand last needed workers that there was no CPU for.
@@ -38,7 +40,7 @@ func (w *window) holdPart() time.Duration { return max(w.cfg.Rules.Hold/holdPart
 
 // assumeAdvice goes on from the last recommendation, which would else be repeated ten times a second.
 func (w *window) assumeAdvice() {
-	if h := &w.st.Hold; w.holds() && w.cfg.Mode != Auto && h.Advised > 0 && h.Target == w.old {
+	if h := &w.st.Hold; w.holds() && w.cfg.Mode != Auto && (h.Advised > 0 || h.AdvisedZero) && h.Target == w.old {
 		w.s.Target = min(max(h.Advised, w.cfg.floor()), w.cfg.Max)
 	}
 }
@@ -52,7 +54,7 @@ func (w *window) noteNeed(by int) int {
 	clear(h.Needs[:passed])
 	if h.Target != w.old {
 		// Set by hand, or by a deploy or a wake: that counts as the only need so far.
-		h.Needs, h.Advised, h.Growth = [holdParts + 1]int{w.old}, 0, GrowthState{}
+		h.Needs, h.Advised, h.AdvisedZero, h.Growth = [holdParts + 1]int{w.old}, 0, false, GrowthState{}
 	}
 	h.At, h.Target = at, w.old
 	h.Needs[0] = max(h.Needs[0], w.s.Target+min(by, w.cfg.Max+1-w.s.Target))
@@ -89,7 +91,7 @@ func (w *window) shrinkNow(target int, reason string) {
 
 // wellBelowTarget keeps the luck of arrivals from moving the target down and up again.
 func (w *window) wellBelowTarget(need int) bool {
-	return need < w.s.Target && (need <= w.cfg.floor() || float64(need) <= shrinkAt*float64(w.s.Target-1))
+	return need < w.s.Target && (w.cfg.Background || need <= w.cfg.floor() || float64(need) <= shrinkAt*float64(w.s.Target-1))
 }
 
 // hold is the time for which a need counts now.

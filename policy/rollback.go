@@ -26,7 +26,7 @@ func (w *window) openComparison(target int) {
 	if pending.open() && !w.s.Extra {
 		w.conclude("the " + w.the.size + " changed again first")
 	}
-	if w.cfg.Mode != Auto {
+	if w.cfg.Mode != Auto || w.cfg.Background {
 		return
 	}
 	// Extra snapshots record no outcome: the changes that follow each other count as one.
@@ -75,7 +75,7 @@ func (w *window) judge() bool {
 	c := w.st.Pending
 	figures := fmt.Sprintf("the error ratio went from %s to %s and p95 from %s ms to %s ms",
 		percent(c.ErrorRatio), percent(w.s.ErrorRatio), number(c.P95Ms), number(w.s.P95Ms))
-	harm := c.harm(&w.s)
+	harm := c.Harm(&w.s)
 	if harm == "" {
 		w.outcome("is kept: " + figures + ".")
 		return false
@@ -96,8 +96,8 @@ func (w *window) judge() bool {
 	return true
 }
 
-// harm says how s is worse than the window before the change, or is empty.
-func (c Comparison) harm(s *Snapshot) string {
+// Harm says how s is worse than the window before the change, or is empty.
+func (c Comparison) Harm(s *Snapshot) string {
 	switch {
 	case round(s.ErrorRatio-c.ErrorRatio) > maxErrorRise:
 		return "errors rose by more than 5 points"

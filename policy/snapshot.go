@@ -73,6 +73,11 @@ type Snapshot struct {
 	// Served counts the requests that workers have finished since the last extra snapshot.
 	Served *int `json:"served,omitempty"`
 
+	// Backlog counts the jobs that wait for background workers, or run on them. It is nil
+	// when unknown, and BacklogError then says why, if that is a fault of the probe.
+	Backlog      *int   `json:"backlog,omitempty"`
+	BacklogError string `json:"backlog_error,omitempty"`
+
 	// Pool is nil for an app.
 	*Pool
 }
