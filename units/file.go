@@ -50,6 +50,5 @@ func (b *builder) stopTimeout(timeout, margin time.Duration) {
 	if timeout < 0 {
 		b.check(fmt.Errorf("stop timeout %v must not be negative", timeout))
 	}
-	// To systemd, zero means no timeout at all.
-	b.set("TimeoutStopSec", fmt.Sprintf("%dms", max(timeout.Milliseconds()+margin.Milliseconds(), 1)))
+	b.set("TimeoutStopSec", milliseconds(timeout+margin))
 }

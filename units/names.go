@@ -24,6 +24,8 @@ var (
 	sliceUnit = regexp.MustCompile(`^scalws-([a-z0-9_]+)\.slice$`)
 	slotUnit  = regexp.MustCompile(`^scalws-([a-z0-9_]+)-([a-z0-9_]+)-([A-Za-z0-9_.]+)@([A-Za-z0-9:_.\\-]*)\.service$`)
 	forkUnit  = regexp.MustCompile(`^scalws-([a-z0-9_]+)-([a-z0-9_]+)-([A-Za-z0-9_.]+)-template\.service$`)
+	ownUnit   = regexp.MustCompile(`^scalws-([a-z0-9_]+)-([a-z0-9_]+)-([A-Za-z0-9_.]+)-(backlog|before)\.service$`)
+	jobUnit   = regexp.MustCompile(`^scalws-([a-z0-9_]+)-([a-z0-9_]+)-([a-z0-9_]+)-job\.(?:service|timer)$`)
 	proxyUnit = regexp.MustCompile(`^scalws_proxy-([a-z0-9_]+)-([a-z0-9_]+)\.(?:socket|service)$`)
 )
 
@@ -44,7 +46,32 @@ func SlotName(tenant, app, revision string, n int) string {
 
 // ForkTemplateName names the unit that a revision's workers are forked from.
 func ForkTemplateName(tenant, app, revision string) string {
-	return strings.TrimSuffix(slotStem(tenant, app, revision), "@") + "-template.service"
+	return soleStem(tenant, app, revision, "template") + ".service"
+}
+
+// BacklogName names the unit that runs the backlog command of a revision's background workers.
+func BacklogName(tenant, app, revision string) string {
+	return soleStem(tenant, app, revision, "backlog") + ".service"
+}
+
+// BeforeName names the unit that runs once before a revision is deployed.
+func BeforeName(tenant, app, revision string) string {
+	return soleStem(tenant, app, revision, "before") + ".service"
+}
+
+// JobService names the unit that runs a scheduled job, whichever revision it is of.
+func JobService(tenant, app, job string) string {
+	return soleStem(tenant, app, hideDashes(job), "job") + ".service"
+}
+
+// JobTimer names the unit that starts a scheduled job.
+func JobTimer(tenant, app, job string) string {
+	return soleStem(tenant, app, hideDashes(job), "job") + ".timer"
+}
+
+// RevisionFiles names all the unit files that a revision may have.
+func RevisionFiles(tenant, app, revision string) []string {
+	return []string{SlotTemplate(tenant, app, revision), ForkTemplateName(tenant, app, revision), BacklogName(tenant, app, revision), BeforeName(tenant, app, revision)}
 }
 
 // ProxySocket names the unit that holds an app's listening address.
@@ -58,15 +85,24 @@ func ProxyService(tenant, app string) string { return proxyStem(tenant, app) + "
 type Ref struct {
 	Tenant, App, Revision, Instance string
 	Proxy, ForkTemplate             bool
+	Backlog, Before                 bool
+	// Job names the scheduled job of a timer or its service.
+	Job string
 }
 
-// ParseName takes apart the name of a slot, unit template, fork template, proxy or tenant's slice.
+// ParseName takes apart the name of any unit or unit template that this package names.
 func ParseName(unit string) (Ref, bool) {
 	if m := slotUnit.FindStringSubmatch(unit); m != nil {
 		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Revision: m[3], Instance: m[4]}, true
 	}
 	if m := forkUnit.FindStringSubmatch(unit); m != nil {
 		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Revision: m[3], ForkTemplate: true}, true
+	}
+	if m := ownUnit.FindStringSubmatch(unit); m != nil {
+		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Revision: m[3], Backlog: m[4] == "backlog", Before: m[4] == "before"}, true
+	}
+	if m := jobUnit.FindStringSubmatch(unit); m != nil {
+		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Job: restoreDashes(m[3])}, true
 	}
 	if m := proxyUnit.FindStringSubmatch(unit); m != nil {
 		return Ref{Tenant: restoreDashes(m[1]), App: restoreDashes(m[2]), Proxy: true}, true
@@ -79,6 +115,11 @@ func ParseName(unit string) (Ref, bool) {
 
 func slotStem(tenant, app, revision string) string {
 	return tenantPrefix + hideDashes(tenant) + "-" + hideDashes(app) + "-" + revision + "@"
+}
+
+// soleStem is for a unit that has no instances.
+func soleStem(tenant, app, name, kind string) string {
+	return strings.TrimSuffix(slotStem(tenant, app, name), "@") + "-" + kind
 }
 
 func proxyStem(tenant, app string) string {

@@ -64,6 +64,8 @@ type Slot struct {
 	SignalAll bool
 	// CompileCache, if set, is a directory in which Node.js keeps compiled code for the next boot.
 	CompileCache string
+	// StopCommand, if set, is run in place of StopSignal. It returns once the worker has exited.
+	StopCommand []string
 }
 
 // Render returns the template's unit file.
@@ -80,13 +82,18 @@ func (s Slot) Render() (File, error) {
 			b.set("ReadWritePaths", quoteWord("-"+s.CompileCache))
 		}
 	}
+	if s.StopCommand != nil {
+		b.set("ExecStop", b.checked(commandValue(s.StopCommand, escapeDollars)))
+		// Otherwise the stop signal would follow, and a second StopTimeout.
+		b.set("TimeoutStopFailureMode", "kill")
+	}
 	s.renderPaths(&b, "%i")
 	b.set("Restart", "always")
 	b.set("RestartSec", "500ms")
 	return s.finish(&b)
 }
 
-// begin and finish write what slots, sessions and fork templates have in common.
+// begin and finish write what all the units of a revision have in common.
 func (s Slot) begin(b *builder, noun string) {
 	b.check(checkName("tenant", s.Tenant), checkName("app", s.App), checkRevision(s.Revision))
 	b.section("Unit")

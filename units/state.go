@@ -3,8 +3,10 @@ package units
 import (
 	"context"
 	"fmt"
+	"math"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/godbus/dbus/v5"
 )
@@ -48,6 +50,11 @@ type State struct {
 	Freezer string
 	// Status is what a service has last told systemd of itself. It can be any text.
 	Status string
+	// Started and Ended are those of a job's latest run, and Ended is zero while it lasts. For any
+	// other service they are zero, except that one which is being stopped has when that began in Ended.
+	Started, Ended time.Time
+	// Next is when a timer fires next, and zero while its service runs.
+	Next time.Time
 }
 
 // FrozenBySystemd reports whether systemd has frozen a service, or is freezing it.
@@ -84,6 +91,12 @@ func (s State) Exit() string {
 	}
 	return fmt.Sprintf("exited with status %d", s.ExitStatus)
 }
+
+// Succeeded reports whether a service's main process, which has ended, exited with status 0 in time.
+func (s State) Succeeded() bool { return s.Result == "success" && s.ExitStatus == 0 }
+
+// TimedOut reports whether systemd has ended a service because a time limit ran out.
+func (s State) TimedOut() bool { return s.Result == "timeout" }
 
 // cause is what the state adds to the message about a failed job.
 func (s State) cause() string {
@@ -134,6 +147,8 @@ func (l *link) state(ctx context.Context, unit string) (State, error) {
 		s    State
 		job  jobRef
 		code int
+		// These are in microseconds.
+		started, ended, next uint64
 	)
 	// Job comes first: if it shows none, the rest is from after the job's end.
 	wanted := []property{{unitIface, "Job", &job}, {unitIface, "ActiveState", &s.Active}, {unitIface, "SubState", &s.Sub}}
@@ -150,6 +165,8 @@ func (l *link) state(ctx context.Context, unit string) (State, error) {
 			property{serviceIface, "ControlGroup", &s.ControlGroup})
 	case ".socket":
 		wanted = append(wanted, property{systemdName + ".Socket", "Result", &s.Result})
+	case ".timer":
+		wanted = append(wanted, property{systemdName + ".Timer", "NextElapseUSecRealtime", &next})
 	case ".slice":
 		wanted = append(wanted, property{systemdName + ".Slice", "ControlGroup", &s.ControlGroup})
 	}
@@ -157,7 +174,25 @@ func (l *link) state(ctx context.Context, unit string) (State, error) {
 		return State{}, err
 	}
 	s.Job, s.ExitSignal = job.ID != 0, code == childKilled || code == childDumped
-	return s, nil
+
+	// Few units need these, and a second round keeps the calls that are pending within the bus's limit.
+	var times []property
+	if strings.HasSuffix(unit, "-job.service") {
+		times = []property{{serviceIface, "ExecMainExitTimestamp", &ended}, {serviceIface, "ExecMainStartTimestamp", &started}}
+	} else if s.Active == "deactivating" {
+		times = []property{{unitIface, "ActiveExitTimestamp", &ended}}
+	}
+	err := readProperties(ctx, l.bus.Object(systemdName, object), times)
+	s.Started, s.Ended, s.Next = timestamp(started), timestamp(ended), timestamp(next)
+	return s, err
+}
+
+// timestamp is zero for systemd's "never" and "infinity".
+func timestamp(micros uint64) time.Time {
+	if micros == 0 || micros > math.MaxInt64 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(micros)).UTC()
 }
 
 // readProperties pipelines single reads. GetAll would have systemd compute

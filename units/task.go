@@ -1,7 +1,9 @@
 package units
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -26,6 +28,23 @@ const taskStopGrace = 10 * time.Second
 // When ctx ends the task is stopped, which merely killing systemd-run would not do.
 // id tells apart the tasks of one app.
 func (t Task) Cmd(ctx context.Context, id int) (*exec.Cmd, error) {
+	// With both --pty and --pipe, systemd-run takes the one that suits its streams.
+	return t.systemdRun(ctx, id, "--wait", "--pty", "--pipe")
+}
+
+// Start returns once the task runs, with the journal for its output.
+func (t Task) Start(ctx context.Context, id int) error {
+	cmd, err := t.systemdRun(ctx, id, "--service-type=exec", "--property=SyslogIdentifier="+t.Tenant+"/"+t.App)
+	if err != nil {
+		return err
+	}
+	if complaint, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("systemd-run: %w: %s", err, bytes.TrimSpace(complaint))
+	}
+	return nil
+}
+
+func (t Task) systemdRun(ctx context.Context, id int, options ...string) (*exec.Cmd, error) {
 	b := builder{literal: true}
 	b.check(checkName("tenant", t.Tenant), checkName("app", t.App), checkPath(t.Directory), checkPath(t.EnvFile))
 	b.stopTimeout(taskStopGrace, 0)
@@ -39,11 +58,11 @@ func (t Task) Cmd(ctx context.Context, id int) (*exec.Cmd, error) {
 		manager = "--user"
 	}
 	unit := "scalws_exec-" + hideDashes(t.Tenant) + "-" + hideDashes(t.App) + "-" + strconv.Itoa(id) + ".service"
-	// With both --pty and --pipe, systemd-run takes the one that suits its streams.
 	args := []string{
-		manager, "--quiet", "--wait", "--collect", "--pty", "--pipe", "--unit=" + unit, "--slice=" + SliceName(t.Tenant),
+		manager, "--quiet", "--collect", "--unit=" + unit, "--slice=" + SliceName(t.Tenant),
 		"--working-directory=" + t.Directory, "--property=EnvironmentFile=" + t.EnvFile, "--setenv=SCALWS_APP=" + t.Tenant + "/" + t.App,
 	}
+	args = append(args, options...)
 	for line := range strings.Lines(properties.Text) {
 		args = append(args, "--property="+strings.TrimSuffix(line, "\n"))
 	}
