@@ -72,6 +72,7 @@ type agent struct {
 	configWarnings []string
 	tenants        map[string]*tenant.Tenant
 	members        map[string]member
+	logReaders     map[string]int // by tenant
 }
 
 // newAgent lacks a host and a configuration.
@@ -81,7 +82,7 @@ func newAgent(ctx context.Context, options Options) *agent {
 		loadConfig: func() (*config.Config, map[string]config.Faults, error) {
 			return config.LoadWithHostFaults(options.ConfigPath)
 		},
-		leaving: map[string]chan struct{}{}, tenants: map[string]*tenant.Tenant{}, members: map[string]member{},
+		leaving: map[string]chan struct{}{}, tenants: map[string]*tenant.Tenant{}, members: map[string]member{}, logReaders: map[string]int{},
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/metrics"
 	"github.com/scalws/scalws/policy"
 )
@@ -33,7 +34,7 @@ func (a *agent) readMetrics() metrics.Reading {
 // forgetCounts drops the decision counts of apps and pools that have gone.
 func (a *agent) forgetCounts() {
 	for id := range a.host.Audit.Counts() {
-		if a.member(id) == nil {
+		if member, _ := config.SplitID(id); a.member(member) == nil {
 			a.host.Audit.ForgetCounts(id)
 		}
 	}

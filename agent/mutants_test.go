@@ -25,7 +25,7 @@ var mutants = []struct{ fault, file, fix, without string }{
 		"return action, !want.NoStarts", "return action, !want.NoStarts && (action.Number <= want.Max || nearest(slots, BeingReplaced) >= 0)",
 	},
 	{"a change of listen is undone", "internal/front/front.go", "f.binding.Stale = true", "_ = f.binding"},
-	{"a failed deploy shrinks the serving app", "internal/app/change.go", "r.Settings.App == a.fallback || r.Revisions.madeFrom(c.cfg, c.account.Name)", "true"},
+	{"a failed deploy shrinks the serving app", "internal/app/change.go", "r.Settings.App == a.fallback || r.madeFrom(c.cfg, c.account.Name)", "true"},
 	{"workers adopted with no configuration get no grace", "internal/app/settings.go", "*s = settings{App: &saved.App,", "saved.App.Workers.StopTimeout = 0\n\t*s = settings{App: &saved.App,"},
 	{"a failed daemon-reload is never repeated", "internal/install/install.go", "if err := i.systemd.Reload(ctx); err != nil {\n\t\treturn err", "if err := i.systemd.Reload(ctx); err != nil {\n\t\ti.loaded = writes\n\t\treturn err"},
 	{"a reload succeeds while a new app has never served", "internal/app/change.go", " || a.intent.Serving.Untried\n", "\n"},

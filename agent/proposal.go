@@ -112,6 +112,11 @@ func withoutPolicy(t *config.Tenant, id string) (settings any, p policy.Policy) 
 	if i := slices.IndexFunc(t.Apps, func(cfg *config.App) bool { return cfg.ID() == id }); i >= 0 {
 		cfg := *t.Apps[i]
 		strip(&cfg.Workers.Scaling)
+		cfg.Background = slices.Clone(cfg.Background)
+		for i, b := range cfg.Background {
+			cfg.Background[i] = new(*b)
+			cfg.Background[i].Workers.Scaling.Interval = 0
+		}
 		return cfg, p
 	}
 	if i := slices.IndexFunc(t.Pools, func(cfg *config.Pool) bool { return cfg.ID() == id }); i >= 0 {
@@ -129,7 +134,7 @@ func (a *agent) checkAddresses(p *proposal) {
 		before[app.ID()] = app.Listen
 	}
 	for _, app := range p.cfg.Apps() {
-		if app.Listen == before[app.ID()] {
+		if app.Listen == before[app.ID()] || app.Listen == "" {
 			continue
 		}
 		if err := a.host.CheckAddress(app.Listen); err != nil && (!errors.Is(err, syscall.EADDRINUSE) || !a.host.Addresses.Held(app.Listen)) {

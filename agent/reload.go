@@ -33,11 +33,15 @@ func (a *agent) Reload(ctx context.Context, caller admin.Caller, force bool) (ad
 	return admin.Result{Notes: append(warnings, a.needsRestart()...)}, err
 }
 
-// deployNotes says where an app serves, but not as it was configured to.
+// deployNotes says how a watch has ended, and where an app serves, but not as it was configured to.
 func (a *agent) deployNotes(id string) (notes []string) {
 	if app, ok := a.member(id).(*app.App); ok {
-		for _, note := range app.Notes() {
-			notes = append(notes, warningPrefix+id+": "+note)
+		done, warnings := app.Notes()
+		for _, note := range done {
+			notes = append(notes, id+": "+note)
+		}
+		for _, warning := range warnings {
+			notes = append(notes, warningPrefix+id+": "+warning)
 		}
 	}
 	return notes

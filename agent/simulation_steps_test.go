@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ func (s *story) step() {
 	steps := []func(){
 		s.load, s.load, s.load, s.wakeBystander, s.wakeBystander, s.steerBystander, s.steer, s.steer, s.useSession, s.useSession,
 		s.reconfigure, s.reconfigure, s.moveAndMoveBack, s.deployBrokenRelease, s.reloadBesideAFault, s.addBrokenApp, s.wakeBehindSlowExit, s.look,
+		s.changeBacklog, s.operate,
 	}
 	if s.severity >= withAgentRestarts {
 		steps = append(steps, s.restartAgent, s.restartAgent)
@@ -80,6 +82,8 @@ func (s *story) vary(c *setup) {
 			func() { c.route = !c.route },
 			func() { c.preload = !c.preload },
 			func() { c.limited = !c.limited },
+			func() { c.background, c.backlog = pick(s, "", fakehost.Sound, fakehost.SlowToExit), s.chance(2) },
+			func() { c.before, c.job, c.watch = pick(s, "", fakehost.Sound), s.chance(2), s.chance(3) },
 			func() { c.maxActive = 1 + s.random.IntN(2) },
 			func() { c.port = 8000 + s.random.IntN(2) },
 			func() {
@@ -128,6 +132,24 @@ func (s *story) steer() {
 	})
 }
 
+func (s *story) changeBacklog() { s.SetBacklog(s.random.IntN(6) - 1) }
+
+func (s *story) operate() {
+	id, size := victimApp+".mail", s.random.IntN(4)
+	switch action := pick(s, admin.Rollback, admin.Rollback, admin.Scale, ""); action {
+	case "":
+		s.command("run", func(ctx context.Context, a *agent) error { return a.RunJob(ctx, operator, victimApp, "tick") })
+	case admin.Rollback:
+		id = victimApp
+		fallthrough
+	default:
+		s.command(fmt.Sprint(action, " ", id), func(ctx context.Context, a *agent) error {
+			_, err := a.Steer(ctx, operator, id, action, size)
+			return err
+		})
+	}
+}
+
 // restore reloads until the bystander runs again.
 func (s *story) restore() {
 	for attempt := 0; attempt < 20 && (attempt == 0 || s.app(bystander).Revision == "" || s.app(bystander).State == admin.AppStarting); attempt++ {
@@ -139,6 +161,11 @@ func (s *story) restore() {
 
 // load checks that no request which a proxy has accepted is lost, unless something has crashed or is broken.
 func (s *story) load() {
+	// If the app is stopped before its first migration has ended, nothing can answer.
+	if app := s.app(victimApp); regexp.MustCompile("Revision " + app.Revision + `\S* waits for its deploy.before`).MatchString(strings.Join(app.Why, " ")) ||
+		app.State == admin.AppStopping && s.onDisk().before != "" {
+		return
+	}
 	address, length := s.app(victimApp).Listen, pick(s, 10*time.Millisecond, 200*time.Millisecond, 600*time.Millisecond)
 	for range 1 + s.random.IntN(4) {
 		s.request(address, length, func(failure string, _ time.Duration, excused, agentAway bool) {
@@ -225,7 +252,7 @@ func (s *story) look() {
 func (s *story) settle() bool {
 	s.pending.Wait()
 	c := s.onDisk()
-	return c.app && s.reloadNow() == nil && slices.Contains([]admin.AppState{admin.AppRunning, admin.AppSleeping}, s.app(victimApp).State)
+	return c.app && s.reloadNow() == nil && !strings.Contains(strings.Join(s.app(victimApp).Warnings, ""), "was rolled back") && slices.Contains([]admin.AppState{admin.AppRunning, admin.AppSleeping}, s.app(victimApp).State)
 }
 
 // deployBrokenRelease checks that a failed deploy fails, again and again, and changes nothing.
@@ -241,7 +268,18 @@ func (s *story) deployBrokenRelease() {
 	entries := s.agent.host.Audit.Entries("", 0)
 	s.edit(func(c *setup) {
 		s.vary(c)
-		c.behaviour, c.version = pick(s, fakehost.Broken, fakehost.NeverReady), c.version+1
+		switch c.version++; s.random.IntN(4) {
+		case 0:
+			c.before = fakehost.Broken
+		case 1:
+			if !c.alone {
+				c.background, c.backlog = fakehost.Broken, true
+				break
+			}
+			fallthrough
+		default:
+			c.behaviour = pick(s, fakehost.Broken, fakehost.NeverReady)
+		}
 	})
 	for range 1 + s.random.IntN(2) {
 		if s.reloadNow() == nil {
@@ -303,7 +341,7 @@ func (s *story) wakeBehindSlowExit() {
 	s.edit(func(c *setup) {
 		c.behaviour, c.version, c.min, c.max, c.standby, c.limited = fakehost.SlowToExit, c.version+1, 0, 1, 0, false
 	})
-	if s.severity == withFaults || !s.settle() {
+	if s.severity == withFaults || s.onDisk().alone || !s.settle() {
 		return
 	}
 	time.Sleep(time.Second)
@@ -386,19 +424,33 @@ func (s *story) atRest() (objection string) {
 	if s.Hanging() > 0 {
 		return "a call still hangs"
 	}
-	status, expected := s.agent.Status(), []fakehost.Unit{}
+	status, expected, probes, timers := s.agent.Status(), []fakehost.Unit{}, 0, 0
 	for _, app := range status.Apps {
 		waitsForMemory := strings.Contains(strings.Join(app.Why, " "), "limits.memory")
 		switch {
 		case strings.Contains(strings.Join(app.Warnings, " "), "crash loop") && !s.victimExcused.IsZero():
 			return "" // it never rests
+		case app.State == admin.AppFailed && strings.Contains(strings.Join(app.Warnings, " "), "cut short"):
+			return "" // a first migration waits for a person
 		case !slices.Contains([]admin.AppState{admin.AppRunning, admin.AppSleeping, admin.AppStopped}, app.State), app.Ready != app.Target && !waitsForMemory:
 			return fmt.Sprintf("%s is %s, at %d of %d: %q", app.ID, app.State, app.Ready, app.Target, app.Warnings)
 		}
 		if objection := forksAtRest(app); objection != "" {
 			return objection
 		}
-		for _, slot := range slices.Concat(app.Templates, app.Slots) {
+		slots := slices.Concat(app.Templates, app.Slots)
+		for _, b := range app.Background {
+			why := strings.Join(b.Why, " ")
+			if slots = append(slots, b.Slots...); b.Ready != b.Target && !strings.Contains(why, "limits.memory") ||
+				b.Backlog != nil && b.Target != min(max(*b.Backlog, b.Min), b.Max) && !strings.Contains(why, "limits.memory") {
+				return fmt.Sprintf("%s is at %d of %d: %s", b.ID, b.Ready, b.Target, why)
+			}
+			if b.Policy == "backlog" {
+				probes++
+			}
+		}
+		timers += len(app.Jobs)
+		for _, slot := range slots {
 			if slot.State != admin.SlotReady && slot.State != admin.SlotStandby || app.State == admin.AppStopped {
 				return fmt.Sprintf("%s is %s", slot.Unit, slot.State)
 			}
@@ -414,8 +466,19 @@ func (s *story) atRest() (objection string) {
 		}
 	}
 	slices.SortFunc(expected, func(a, b fakehost.Unit) int { return strings.Compare(a.Name, b.Name) })
-	if workers := slices.DeleteFunc(s.Units(), func(u fakehost.Unit) bool { return strings.HasPrefix(u.Name, "scalws_proxy") }); !slices.Equal(workers, expected) {
-		return fmt.Sprintf("systemd has %v, and status %v", workers, expected)
+	workers := slices.DeleteFunc(s.Units(), func(u fakehost.Unit) bool {
+		switch {
+		case strings.HasSuffix(u.Name, "-backlog.service"):
+			probes--
+		case strings.HasSuffix(u.Name, ".timer"):
+			timers--
+		default:
+			return strings.HasPrefix(u.Name, "scalws_proxy") || strings.HasSuffix(u.Name, "-job.service")
+		}
+		return true
+	})
+	if !slices.Equal(workers, expected) || probes != 0 || timers != 0 {
+		return fmt.Sprintf("systemd has %v, and status %v; %d probes and %d timers are missing", workers, expected, probes, timers)
 	}
 	if _, unloaded := s.UnitFiles(); len(unloaded) > 0 {
 		return fmt.Sprintf("systemd has not loaded %q", unloaded)

@@ -30,7 +30,7 @@ import (
 
 var (
 	seeds     = flag.Uint64("seeds", 100, "how many seeds the simulation runs")
-	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed; with -seeds 1, a failure shows its trace")
+	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed")
 )
 
 // venv is that of every app that preloads.
@@ -60,7 +60,7 @@ func TestSimulation(t *testing.T) {
 					var w *fakehost.World
 					synctest.Test(t, func(*testing.T) { w = runStory(seed) })
 					if violations := w.Violations(); len(violations) > 0 {
-						if failed.Store(true); *seeds == 1 {
+						if !failed.Swap(true) {
 							t.Log(w.Trace())
 						}
 						t.Errorf("seed %d: %s", seed, violations[0])
@@ -94,6 +94,9 @@ type setup struct {
 	// version tells releases apart.
 	version, port, min, max, standby, maxRequests int
 	maxActive, bystanderMax                       int
+	// These give the app a migration, background workers and a job. Each of the first two is empty or a behaviour.
+	before, background         string
+	backlog, job, watch, alone bool
 	// missingFile is a fault that the victim's app has on the host.
 	missingFile bool
 }
@@ -120,6 +123,9 @@ func (s setup) text() string {
 			scaling = "demand, hold: 1s"
 		}
 		main := runtime(s.behaviour, s.version)
+		if s.alone {
+			main = strings.Replace(main, "/bin/sh,", "/bin/sh, "+fakehost.Alone+",", 1)
+		}
 		if s.preload {
 			// The fake host runs no program, so any can stand for the interpreter.
 			main = fmt.Sprintf("runtime: {type: python, directory: /, venv: %q, app: %s, args: [v%d], process_pool: true, preload: true}", venv, s.behaviour, s.version)
@@ -129,13 +135,37 @@ func (s setup) text() string {
 		}
 		text += fmt.Sprintf("    apps: {app: {listen: \"127.0.0.1:%d\", health_path: /up, %s%s, workers: {min: %d, max: %d, standby: %d, standby_reuse: %t, max_requests: %d, "+
 			"max_concurrency: 2, idle_timeout: 500ms, autoscale: auto, scaling: {type: %s}, %s}}}\n",
-			s.port, main, routes, s.min, s.max, s.standby, s.reuse, s.maxRequests, scaling, timeouts)
+			s.port, main, routes+s.companions(), s.min, s.max, s.standby, s.reuse, s.maxRequests, scaling, timeouts)
 	}
 	if s.pool {
 		text += fmt.Sprintf("    pools: {pool: {%s, sessions: {max_active: %d, max_suspended: 1, idle_timeout: 500ms, ready: started, stop_timeout: 5s}}}\n",
 			runtime(fakehost.Sound, 0), s.maxActive)
 	}
 	return text
+}
+
+func (s setup) companions() string {
+	text, mark := fmt.Sprintf(", deploy: {overlap: %t", !s.alone), "-"
+	if s.alone {
+		mark = fakehost.Alone
+	}
+	if s.before != "" {
+		text += ", before: [/bin/sh, " + s.before + "]"
+	}
+	if s.watch {
+		text += ", watch: 2s"
+	}
+	if text += "}"; s.job {
+		text += ", jobs: {tick: {command: [/bin/sh, sound], schedule: '* * * * *'}}"
+	}
+	if s.background == "" {
+		return text
+	}
+	text += fmt.Sprintf(", background: {mail: {command: [/bin/sh, '%s', %s], workers: {min: %d, max: %d, stop_timeout: 5s, scaling: {hold: 1s}}", mark, s.background, s.min, s.max)
+	if s.backlog {
+		text += ", backlog: {command: [/bin/sh], per_worker: 1}"
+	}
+	return text + "}}"
 }
 
 // loadConfig parses each setup once, since parsing would be a fifth of a story's time.
@@ -252,6 +282,10 @@ func runStory(seed uint64) *fakehost.World {
 	s.severity = pick(s, calm, withAgentRestarts, withFaults, withFaults)
 	s.edit(func(c *setup) {
 		*c = setup{app: true, pool: s.chance(2), preload: s.chance(3), reuse: !s.chance(4), behaviour: fakehost.Sound, port: 8000, max: 1, maxActive: 2, bystanderMax: 1}
+		if s.chance(2) {
+			c.before, c.background = pick(s, "", fakehost.Sound), pick(s, "", fakehost.Sound, fakehost.SlowToExit)
+			c.backlog, c.job, c.watch, c.alone = s.chance(2), s.chance(3), s.chance(3), s.chance(4)
+		}
 		s.vary(c)
 	})
 	s.startAgent()

@@ -69,7 +69,7 @@ func (a *agent) History(id string, last int) admin.History { return a.host.Histo
 func (a *agent) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
 	err := a.host.Recorder.Export(ctx, app, since, w)
 	if errors.Is(err, recording.ErrNone) {
-		if a.configured(app) {
+		if member, _ := config.SplitID(app); a.configured(member) {
 			return nil
 		}
 		_, err = a.findApp(app)

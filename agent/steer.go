@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/app"
 	"github.com/scalws/scalws/agent/internal/loop"
 	"github.com/scalws/scalws/agent/internal/tenant"
@@ -13,6 +14,18 @@ import (
 // Steer changes one app or pool by hand, and returns once the change has taken effect.
 // Only a restart or a start waits for the turn to change, so no other command waits for another tenant's.
 func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, action admin.Action, size int) (admin.Result, error) {
+	id, background := config.SplitID(id)
+	if background != "" || action == admin.Rollback {
+		app, err := a.runningApp(id)
+		switch {
+		case err != nil:
+			return admin.Result{}, err
+		case background != "":
+			return admin.Result{}, app.SteerBackground(background, action, size, caller.Name)(ctx)
+		}
+		err = a.deploy(ctx, caller.Name, func(context.Context) (*loop.Change, error) { return app.PrepareRollback() })(ctx)
+		return admin.Result{Notes: a.deployNotes(id)}, err
+	}
 	m, err := a.runningMember(id)
 	if err != nil {
 		return admin.Result{}, err
@@ -26,6 +39,15 @@ func (a *agent) Steer(ctx context.Context, caller admin.Caller, id string, actio
 		return admin.Result{Notes: a.deployNotes(id)}, err
 	}
 	return admin.Result{}, err
+}
+
+func (a *agent) runningApp(id string) (*app.App, error) {
+	m, err := a.runningMember(id)
+	found, isApp := m.(*app.App)
+	if err == nil && !isApp {
+		err = admin.Errorf(admin.ErrInvalid, "%s is a pool, and this is for apps", id)
+	}
+	return found, err
 }
 
 func (a *agent) runningMember(id string) (member, error) {
@@ -44,19 +66,26 @@ func (a *agent) runningMember(id string) (member, error) {
 }
 
 // redeploy resolves a member's symlinks and reads its env file again, under the configuration in force.
-func (a *agent) redeploy(ctx context.Context, id, by string) (wait loop.Wait) {
-	err := a.change(ctx, func(ctx context.Context) error {
+func (a *agent) redeploy(ctx context.Context, id, by string) loop.Wait {
+	return a.deploy(ctx, by, func(ctx context.Context) (*loop.Change, error) {
 		m, err := a.runningMember(id)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		cfg := a.config()
 		t := tenantIn(cfg, tenantOf(id))
 		account, err := tenant.FindAccount(ctx, t, a.options.User)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		change, err := m.Prepare(t, account, cfg.Server.Optimizer, true)
+		return m.Prepare(t, account, cfg.Server.Optimizer, true)
+	})
+}
+
+// deploy takes the turn, and installs and commits one member's change.
+func (a *agent) deploy(ctx context.Context, by string, prepare func(context.Context) (*loop.Change, error)) (wait loop.Wait) {
+	err := a.change(ctx, func(ctx context.Context) error {
+		change, err := prepare(ctx)
 		if change != nil {
 			defer change.Release()
 		}

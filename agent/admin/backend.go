@@ -37,11 +37,13 @@ const (
 	Resume  Action = "resume"
 	Stop    Action = "stop"
 	Start   Action = "start"
+	// Rollback returns to the release before.
+	Rollback Action = "rollback"
 	// Exec changes nothing that runs: its Result describes a Task.
 	Exec Action = "exec"
 )
 
-var actions = []Action{Restart, Scale, Pause, Resume, Stop, Start, Exec}
+var actions = []Action{Restart, Scale, Pause, Resume, Stop, Start, Exec, Rollback}
 
 // A Backend wraps these to choose the HTTP status, and the errors of a Client
 // wrap them again.

@@ -156,6 +156,14 @@ func (c *Client) call(ctx context.Context, method, path, token string, body []by
 		return c.diagnose(err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	if w, streams := into.(io.Writer); streams && response.StatusCode == http.StatusOK {
+		if _, err := io.Copy(w, response.Body); err != nil {
+			return c.diagnose(err)
+		}
+		return nil
+	} else if streams {
+		into = &Result{}
+	}
 	return c.decode(response, method, path, into)
 }
 

@@ -41,6 +41,7 @@ func newHandler(backend Backend, keys *keyring) http.Handler {
 		return backend.Down(r.Context(), by)
 	}))
 	h.routeDrain(mux)
+	h.routeOperations(mux)
 	mux.Handle("POST /apps/{tenant}/{app}/{action}", h.change(h.steer))
 	mux.Handle("POST /pools/{tenant}/{pool}/acquire", h.pool(acquire))
 	mux.Handle("POST /pools/{tenant}/{pool}/release", h.pool(release))
@@ -124,7 +125,7 @@ func (h *handler) steer(r *http.Request, by Caller, body []byte) (Result, error)
 		}
 		workers = *s.Workers
 	}
-	return h.backend.Steer(r.Context(), by, r.PathValue("tenant")+"/"+r.PathValue("app"), action, workers)
+	return h.backend.Steer(r.Context(), by, appOf(r), action, workers)
 }
 
 // decodeBody reports whether body is one object, with no field that into lacks.

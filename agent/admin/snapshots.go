@@ -37,41 +37,51 @@ func ParseSince(text string, now time.Time) (time.Time, error) {
 	return now.Add(-ago), nil
 }
 
-// snapshots sets no deadline for writing, since the reader may be a pager.
 func (h *handler) snapshots(w http.ResponseWriter, r *http.Request) {
 	exporter, ok := h.backend.(Exporter)
 	if !ok {
 		refuse(w, http.StatusNotFound, "this agent keeps no recordings")
 		return
 	}
-	w.Header().Set("Content-Type", "application/jsonl")
+	serveStream(w, r, "application/jsonl", false, func(body io.Writer) error {
+		since, err := ParseSince(r.FormValue("since"), time.Now())
+		if err != nil {
+			return err
+		}
+		return exporter.Export(r.Context(), appOf(r), since, body)
+	})
+}
+
+// serveStream sets no deadline for writing, since the reader may be a pager. With live, each piece is sent at once.
+func serveStream(w http.ResponseWriter, r *http.Request, contentType string, live bool, write func(io.Writer) error) {
+	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	body := &stream{to: w}
-	since, err := ParseSince(r.FormValue("since"), time.Now())
-	if err == nil {
-		err = exporter.Export(r.Context(), r.PathValue("tenant")+"/"+r.PathValue("app"), since, body)
-	}
-	switch {
+	body := &stream{to: w, live: live}
+	switch err := write(body); {
 	case err == nil:
 	case !body.begun:
 		refuse(w, statusOf(err, http.StatusInternalServerError), err.Error())
 	default:
 		if r.Context().Err() == nil {
-			log.Printf("export snapshots: %v", err)
+			log.Printf("answer %s: %v", r.Pattern, err)
 		}
 		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
 	}
 }
 
 type stream struct {
-	to    io.Writer
-	begun bool
+	to          http.ResponseWriter
+	live, begun bool
 }
 
 func (s *stream) Write(p []byte) (int, error) {
 	s.begun = true
-	return s.to.Write(p)
+	n, err := s.to.Write(p)
+	if s.live && err == nil {
+		err = http.NewResponseController(s.to).Flush()
+	}
+	return n, err
 }
 
 // Snapshots copies an app's recorded snapshots from since on to w, in whole lines.

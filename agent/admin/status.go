@@ -6,13 +6,13 @@ import (
 	"github.com/scalws/scalws/agent/config"
 )
 
-// FindApp takes tenant/app, or app where only one tenant has it.
+// FindApp takes tenant/app, or app where only one tenant has it. It also finds background workers, as app.name.
 // Its error wraps ErrNotFound.
 func (s Status) FindApp(name string) (App, error) {
 	apps, pools := s.ids()
 	id, err := config.MatchID(apps, name)
 	if err == nil {
-		return s.Apps[slices.Index(apps, id)], nil
+		return s.withBackground()[slices.Index(apps, id)], nil
 	}
 	if id, poolErr := config.MatchMember(apps, pools, name); poolErr == nil {
 		return App{}, Errorf(ErrNotFound, "%s is a pool, and this is for apps", id)
@@ -30,8 +30,16 @@ func (s Status) FindID(name string) (string, error) {
 	return id, nil
 }
 
-func (s Status) ids() (apps, pools []string) {
+// withBackground lists each app, followed by its background workers.
+func (s Status) withBackground() (all []App) {
 	for _, app := range s.Apps {
+		all = append(append(all, app), app.Background...)
+	}
+	return all
+}
+
+func (s Status) ids() (apps, pools []string) {
+	for _, app := range s.withBackground() {
 		apps = append(apps, app.ID)
 	}
 	for _, pool := range s.Pools {
@@ -48,14 +56,21 @@ func (s Status) withLists() Status {
 		s.Tenants[i].Warnings = list(s.Tenants[i].Warnings)
 	}
 	for i := range s.Apps {
-		app := &s.Apps[i]
-		app.Why, app.Warnings, app.Slots = list(app.Why), list(app.Warnings), list(app.Slots)
+		s.Apps[i] = s.Apps[i].withLists()
 	}
 	for i := range s.Pools {
 		pool := &s.Pools[i]
 		pool.Why, pool.Warnings = list(pool.Why), list(pool.Warnings)
 	}
 	return s
+}
+
+func (a App) withLists() App {
+	a.Why, a.Warnings, a.Slots, a.Background = list(a.Why), list(a.Warnings), list(a.Slots), list(a.Background)
+	for i := range a.Background {
+		a.Background[i] = a.Background[i].withLists()
+	}
+	return a
 }
 
 func list[T any](items []T) []T { return append([]T{}, items...) }

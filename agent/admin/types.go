@@ -75,6 +75,12 @@ type App struct {
 	Slots        []Slot           `json:"slots"`
 	// Templates are the units that workers are forked from, one for each revision that preloads.
 	Templates []Slot `json:"templates,omitempty"`
+
+	// Background has each kind of background worker, as an app with no address whose ID is tenant/app.name.
+	Background []App `json:"background,omitempty"`
+	// Backlog is set for background workers whose probe has counted it.
+	Backlog *int  `json:"backlog,omitempty"`
+	Jobs    []Job `json:"jobs,omitempty"`
 }
 
 // AppState sums an app up in a word.

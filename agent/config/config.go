@@ -76,7 +76,7 @@ type Limits struct {
 // An App is a listening address and the runtimes behind it.
 type App struct {
 	Tenant, Name string
-	// Listen is IP:PORT, or the absolute path of a Unix socket.
+	// Listen is IP:PORT, or the absolute path of a Unix socket. It is empty for an app with only background workers and jobs.
 	Listen          string
 	ListenGroup     string
 	TrustedProxies  []netip.Prefix
@@ -91,6 +91,10 @@ type App struct {
 	Hosts []string
 	// Static holds directories by path prefix, each absolute or relative to the runtime's. The prefix / is "".
 	Static map[string]string
+
+	Deploy     Deploy
+	Background []*Background // by name
+	Jobs       []*Job        // by name
 }
 
 // ID is tenant/app.

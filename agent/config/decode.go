@@ -18,6 +18,8 @@ type decoder struct {
 	faults        Faults
 	tenants, apps []scope
 	runtimes      []placedRuntime
+	commands      []placedCommand
+	calendars     []placedCalendar
 	adminOrigin   string
 	policies      *library
 	// words counts those of the commands and lists that were written as one string.
@@ -31,6 +33,8 @@ type scope struct {
 	app                 *App
 	pool                *Pool
 	route               *Route
+	background          *Background
+	job                 *Job
 	runtime             *Runtime
 	scaling             *scaling
 	tenantNode, appNode *node
@@ -59,6 +63,9 @@ func (d *decoder) decode(def *setting, s scope, n *node, parent place, path stri
 		return true
 	case n.kind != yaml.MappingNode && !n.null:
 		d.faults.add(n.place, "%s: write each %s as NAME: with its settings indented below, and no leading dash", path, def.entries.noun)
+		return false
+	case def.entries.most > 0 && len(n.keys) > def.entries.most:
+		d.faults.add(n.place, "%s has %d entries, and the limit is %d; move some to another app", path, len(n.keys), def.entries.most)
 		return false
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.keys)) {
@@ -97,7 +104,7 @@ var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
 func (d *decoder) decodeValue(def *setting, s scope, n *node, parent place, path string) bool {
 	switch {
 	case n != nil:
-	case def.example != "":
+	case def.example != "" && (!def.forServing || !s.runtime.Unserved):
 		d.faults.add(parent, "%s is missing; add it, as in %s: %s", path, def.key, def.example)
 		return false
 	case def.fallback == "":

@@ -25,6 +25,8 @@ func whole(fragment string) string {
 		return fragment
 	case key != "runtime" && takes(appSettings.keys, key):
 		return shop + indent(4)
+	case key == "backlog":
+		return withApp("background:") + "          mail:\n            command: x\n" + indent(6)
 	case takes(workerSettings.keys, key):
 		return withApp("workers:") + indent(5)
 	case takes(runtimeSettings.allKeys(), key):

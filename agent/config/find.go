@@ -58,9 +58,13 @@ func MatchName(noun string, ids []string, name string) (string, error) {
 }
 
 func match(noun, plural string, ids []string, name string) (string, error) {
+	if slices.Contains(ids, name) {
+		return name, nil
+	}
 	var matches []string
 	for _, id := range ids {
-		if _, app, _ := strings.Cut(id, "/"); id == name || app == name {
+		// A slash may stand for the dot before the name of background workers.
+		if _, app, _ := strings.Cut(id, "/"); slices.Contains([]string{id, app, strings.Replace(id, ".", "/", 1), strings.Replace(app, ".", "/", 1)}, name) {
 			matches = append(matches, id)
 		}
 	}

@@ -97,6 +97,7 @@ func checkProgram(path string) error {
 // checkHost looks at the settings that parsed; the others have a fault already.
 func checkHost(d *decoder) {
 	checkUsers(d)
+	checkCalendars(d.calendars, &d.faults)
 	checkRuntimes(d, func(string) *Faults { return &d.faults })
 }
 
@@ -117,6 +118,11 @@ func checkRuntimes(d *decoder, faultsOf func(id string) *Faults) {
 				faultsOf(r.owner).add(cmp.Or(r.at.get(key), r.at.node).place, "%s.%s: %v", r.at.path, key, err)
 			}
 		})
+	}
+	for _, c := range d.commands {
+		if err := c.check(); err != nil {
+			faultsOf(c.app.ID()).add(c.at, "%s: %v", c.path, err)
+		}
 	}
 }
 
@@ -147,6 +153,8 @@ func checkRuntime(r Runtime, report func(key string, err error)) {
 		report("env_file", checkFile(under(configured.base(), r.EnvFile)))
 	}
 	switch {
+	case r.Unserved:
+		return
 	case r.Type == Python && haveDirectory:
 		checkPythonHost(r, report)
 	case r.Type == PHPFPM:

@@ -80,7 +80,7 @@ func describeSection(s *setting) object {
 func requiredOf(keys []*setting) []string {
 	required := []string{}
 	for _, s := range keys {
-		if s.example != "" || s.variants != nil && s.keys[0].example != "" {
+		if s.example != "" && !s.forServing || s.variants != nil && s.keys[0].example != "" {
 			required = append(required, s.key)
 		}
 	}
@@ -155,7 +155,7 @@ func TestSchemaRefusesWhatTheLoaderDoes(t *testing.T) {
 		"sever: {}", "tenants: {Acme: {}}", "tenants: {acme: {apps: {shop: {listen: ':80'}}}}", "tenants: {acme: {limits: {memory: lots}}}",
 		withApp("workers: {max: 0}"), withApp("workers: {autoscale: always}"), withApp("workers: {idle_timeout: 30}"),
 		withScaling("{hold: 1s}"), withScaling("{type: demand, up_at: 1}"), withScaling("{type: step, steps: [{above: 1}]}"),
-		withRuntime("app: 'a:b'"), strings.Replace(shop, ", command: node server.js", "", 1),
+		withRuntime("app: 'a:b'"), withApp("jobs: {digest: {command: x}}"),
 	} {
 		if _, err := parseTexts(text); err == nil || validate(text) == nil {
 			t.Errorf("the loader says %v and the schema %v of:\n%s", err, validate(text), text)

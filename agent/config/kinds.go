@@ -109,6 +109,9 @@ var boolean = scalar(shape{name: "boolean"}, func(text string) (bool, error) {
 	return false, fmt.Errorf("%s is neither true nor false", quote(text))
 })
 
+// opposite is for a setting that is on by default, so that records which lack its field read as that default.
+var opposite = boolean.then(func(on bool, _ place) (bool, error) { return !on, nil })
+
 func matching(name, pattern, advice string) kind[string] {
 	valid := regexp.MustCompile(pattern)
 	return scalar(shape{name: name}, func(text string) (string, error) {

@@ -26,6 +26,7 @@ func Load(path string) (*Config, error) { return load(path, checkHost) }
 func LoadWithHostFaults(path string) (*Config, map[string]Faults, error) {
 	hostFaults := map[string]Faults{}
 	cfg, err := load(path, func(d *decoder) {
+		checkCalendars(d.calendars, &d.faults)
 		if checkUsers(d); len(d.faults) > 0 {
 			checkRuntimes(d, func(string) *Faults { return &d.faults })
 			return

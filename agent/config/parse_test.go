@@ -77,7 +77,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, c.Server, Server{"127.0.0.1:9750", "", Optimizer{true, 10 * time.Second, 1000}, Recording{7 * day, 1 << 30}})
 	equal(t, c.Tenants[0].Limits, Limits{})
 	equal(t, c.Apps(), []*App{{
-		Tenant: "acme", Name: "shop", Listen: "127.0.0.1:8080",
+		Tenant: "acme", Name: "shop", Listen: "127.0.0.1:8080", Deploy: Deploy{Timeout: 15 * time.Minute},
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32"), netip.MustParsePrefix("::1/128")},
 		Runtime:        Runtime{Type: Node, Directory: "/srv/shop", Command: []string{"node", "server.js"}, Socket: Unix},
 		Workers: Workers{StartTimeout: time.Minute, StopTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, Affinity: "none", FitsTarget: true, FitsMax: true, Scaling: policy.Config{

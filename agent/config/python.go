@@ -12,7 +12,7 @@ import (
 
 var pythonSettings = []*setting{
 	required("app", pythonApp, `"app:application"`, "The module and the callable in it.",
-		func(s scope) *string { return &s.runtime.Python.App }),
+		func(s scope) *string { return &s.runtime.Python.App }).whenServing(),
 	value("interface", oneOf(WSGI, ASGI), WSGI, "WSGI runs on gunicorn, and ASGI on uvicorn.",
 		func(s scope) *string { return &s.runtime.Python.Interface }),
 	value("venv", filePath, "", "A virtual environment; a relative one starts at directory.",

@@ -27,6 +27,9 @@ type Runtime struct {
 	// Follow are the directories that symlinks among served files may lead into, each absolute or relative to Directory.
 	Follow []string `json:"follow,omitempty"`
 
+	// Unserved marks the runtime of an app with no address. It starts no server, and only lends its directory and environment.
+	Unserved bool `json:"unserved,omitempty"`
+
 	Python PythonServer `json:"python,omitzero"`
 	PHP    PHPPool      `json:"php,omitzero"`
 }

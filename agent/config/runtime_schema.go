@@ -57,7 +57,7 @@ func (s scope) memberID() string {
 
 func commandSetting(example string) *setting {
 	return required("command", commandLine, example, "The program and its arguments; no shell runs.",
-		func(s scope) *[]string { return &s.runtime.Command })
+		func(s scope) *[]string { return &s.runtime.Command }).whenServing()
 }
 
 const maxRoutes = 32

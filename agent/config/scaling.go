@@ -9,8 +9,12 @@ import (
 
 var scalingSettings = scalingSection("threshold", thresholdType, trackingType, stepType, noneType, demandType)
 
-var autoscaleSetting = value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), "recommend", "Whether decisions are made, recorded or applied.",
-	func(s scope) *policy.Mode { return &s.scaling.into.Mode })
+var autoscaleSetting = modeSetting(policy.Recommend)
+
+func modeSetting(fallback policy.Mode) *setting {
+	return value("autoscale", oneOf(policy.Off, policy.Recommend, policy.Auto), string(fallback), "Whether decisions are made, recorded or applied.",
+		func(s scope) *policy.Mode { return &s.scaling.into.Mode })
+}
 
 func checkBounds(s scope, v *visit, low, high string) {
 	switch bounds := s.scaling.into; {

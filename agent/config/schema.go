@@ -71,7 +71,7 @@ var healthPath = matching("health path", `^/[A-Za-z0-9._~/-]{1,200}$`,
 	"write one that the app does not use, as in /-/health, of up to 200 letters, digits and ._~/-")
 
 var appSettings = section("apps", "The tenant's apps, by name.",
-	required("listen", listenAddress, "127.0.0.1:8080", "The address or Unix socket that takes requests.",
+	value("listen", listenAddress, "", "The address or Unix socket that takes requests; an app with background workers or jobs needs none.",
 		func(s scope) *string { return &s.app.Listen }),
 	value("listen_group", groupName, "", "The Unix group that may connect to the socket.",
 		func(s scope) *string { return &s.app.ListenGroup }),
@@ -96,7 +96,11 @@ var appSettings = section("apps", "The tenant's apps, by name.",
 	value("access_log", boolean, "false", "Whether each request is written to the journal.",
 		func(s scope) *bool { return &s.app.AccessLog }),
 	routeSettings,
+	deploySettings,
+	backgroundSettings,
+	jobSettings,
 ).named(entries{noun: "app", longest: 32, begin: beginApp}).finished(func(s scope, v *visit) {
+	checkListen(s, v)
 	checkListenGroup(s, v)
 	probeOwnHost(s.app)
 })
@@ -114,7 +118,7 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 	scalingSettings,
 	value("standby", integer(0, 1000), "0", "The most booted workers that are kept frozen, within max.",
 		func(s scope) *int { return &s.app.Workers.Standby }),
-	value("standby_reuse", boolean.then(func(reuse bool, _ place) (bool, error) { return !reuse, nil }), "true",
+	value("standby_reuse", opposite, "true",
 		"Whether a worker that has served may become a standby, which freezes any work that it still does.",
 		func(s scope) *bool { return &s.app.Workers.FreshStandbys }),
 	value("idle_timeout", duration("1ms", "30d"), "5m", "With min 0, how long the app stays awake with no request.",
@@ -147,6 +151,7 @@ func beginTenant(s scope, name string, n *node, _ string) scope {
 func beginApp(s scope, name string, n *node, path string) scope {
 	s.app, s.appNode, s.appPath = &App{Tenant: s.tenant.Name, Name: name}, n, path
 	s.runtime, s.scaling = &s.app.Runtime, &scaling{into: &s.app.Workers.Scaling}
+	s.app.Runtime.Unserved = n.get("listen") == nil
 	s.app.Workers.Scaling.Interval = s.config.Server.Optimizer.Interval // the server's row comes first
 	s.tenant.Apps = append(s.tenant.Apps, s.app)
 	s.apps = append(s.apps, s)

@@ -12,7 +12,9 @@ type setting struct {
 	fallback string
 	// example is set where the setting is required.
 	example string
-	set     func(scope, *node) error
+	// forServing waives that in an app with no address.
+	forServing bool
+	set        func(scope, *node) error
 	// others lists the types beyond the shape's words. They share the variant that has no name.
 	others func(scope) []string
 
@@ -36,7 +38,9 @@ type variant struct {
 type entries struct {
 	noun    string
 	longest int
-	begin   func(s scope, name string, n *node, path string) scope
+	// most is 0 where only the limits of the files apply.
+	most  int
+	begin func(s scope, name string, n *node, path string) scope
 }
 
 // items describes the members of a list, each of which has the setting's keys.
@@ -58,6 +62,11 @@ func value[V any](key string, k kind[V], fallback, help string, field func(scope
 func required[V any](key string, k kind[V], example, help string, field func(scope) *V) *setting {
 	s := value(key, k, "", help, field)
 	s.example = example
+	return s
+}
+
+func (s *setting) whenServing() *setting {
+	s.forServing = true
 	return s
 }
 

@@ -20,6 +20,7 @@ func findWarnings(d *decoder) (warnings Faults) {
 		}
 	}
 	for _, s := range d.apps {
+		warnOfIdleSettings(s, &warnings)
 		for prefix, dir := range s.app.Static {
 			at, path := s.appNode.get("static").place, s.appPath+".static"
 			if err := checkDirectory(s.app.Runtime.Path(dir)); err != nil {

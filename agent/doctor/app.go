@@ -17,6 +17,9 @@ import (
 )
 
 func (e *examination) checkAddress(app *config.App) {
+	if app.Listen == "" {
+		return
+	}
 	err := sockets.CheckFree(app.Listen)
 	switch {
 	case err == nil:
@@ -79,7 +82,7 @@ func (e *examination) checkCode(t *config.Tenant, app *config.App) {
 			continue
 		}
 		who := e.who(account)
-		if path := account.FirstUnreadable(rev.Command[0], rev.Directory); path != "" {
+		if path := account.FirstUnreadable(append(rev.Command, rev.Directory)[0], rev.Directory); path != "" {
 			e.found(Fault, subject, accessFix(path, rev.Directory), "%s cannot read %s", who, path)
 		} else {
 			e.found(OK, subject, "", "%s can read %s", who, rev.Directory)

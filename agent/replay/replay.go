@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,8 +35,8 @@ type track struct {
 }
 
 type replayer struct {
-	apps, pools []string
-	out         Output
+	apps, background, pools []string
+	out                     Output
 	// tracks is keyed by id, and by each other name under which an app or a pool has appeared.
 	tracks map[string]*track
 	warned map[string]bool
@@ -52,6 +53,10 @@ func Run(cfg *config.Config, name string, r io.Reader, out Output) (snapshots in
 	p := &replayer{out: out, name: name, tracks: map[string]*track{}, warned: map[string]bool{}}
 	for _, app := range cfg.Apps() {
 		p.apps, p.tracks[app.ID()] = append(p.apps, app.ID()), &track{id: app.ID(), scaling: app.Workers.Scaling}
+		for _, b := range app.Background {
+			id := config.BackgroundID(app.ID(), b.Name)
+			p.background, p.tracks[id] = append(p.background, id), &track{id: id, scaling: b.Scaling()}
+		}
 	}
 	for _, pool := range cfg.Pools() {
 		p.pools, p.tracks[pool.ID()] = append(p.pools, pool.ID()), &track{id: pool.ID(), scaling: pool.Sessions.Scaling}
@@ -124,7 +129,7 @@ func (p *replayer) track(s policy.Snapshot) (*track, error) {
 	if t := p.tracks[name]; t != nil {
 		return t, nil
 	}
-	id, err := config.MatchMember(p.apps, p.pools, name)
+	id, err := config.MatchMember(slices.Concat(p.apps, p.background), p.pools, name)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +140,9 @@ func (p *replayer) track(s policy.Snapshot) (*track, error) {
 // onlyTrack is for a line with no name. Where there are both kinds, a pool's fields tell them apart.
 func (p *replayer) onlyTrack(s policy.Snapshot) (*track, error) {
 	ids, noun := p.apps, "app"
-	if len(p.pools) > 0 && (len(p.apps) == 0 || s.Pool != nil) {
+	if s.Backlog != nil {
+		ids, noun = p.background, "background worker"
+	} else if len(p.pools) > 0 && (len(p.apps) == 0 || s.Pool != nil) {
 		ids, noun = p.pools, "pool"
 	}
 	if len(ids) != 1 {

@@ -4,13 +4,17 @@ package app
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/background"
 	"github.com/scalws/scalws/agent/internal/front"
 	"github.com/scalws/scalws/agent/internal/host"
+	"github.com/scalws/scalws/agent/internal/jobs"
 	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/templates"
 	"github.com/scalws/scalws/agent/internal/tenant"
@@ -41,6 +45,13 @@ type intent struct {
 	// Concurrency holds the revisions whose workers serve another number of requests at once than their runtime suggests.
 	Concurrency map[string]int `json:"concurrency,omitempty"`
 
+	Background map[string]*background.Intent `json:"background,omitempty"`
+	Jobs       jobs.Records                  `json:"jobs,omitempty"`
+	// Watch is set while the serving release is compared with the one before.
+	Watch *watching `json:"watch,omitempty"`
+	// Rejected was configured, and was rolled back. Only a restart, or another configuration, deploys again.
+	Rejected *release `json:"rejected,omitempty"`
+
 	// These two are only read. Agents before releases had settings wrote them in place of the above.
 	ServingRevisions revisions `json:"serving,omitempty"`
 	PendingRevisions revisions `json:"pending,omitempty"`
@@ -48,10 +59,14 @@ type intent struct {
 
 // An App is safe for concurrent use.
 type App struct {
-	loop      *loop.Loop
-	workers   *workers.Set
-	templates *templates.Set
-	front     *front.Front
+	loop       *loop.Loop
+	workers    *workers.Set
+	templates  *templates.Set
+	front      *front.Front
+	background map[string]*background.Set
+	jobs       *jobs.Set
+	// befores holds the units of deploy.before. A state is nil while systemd is being asked.
+	befores map[string]*units.State
 
 	intent intent
 	// earlier are the releases that served before, the latest first.
@@ -66,12 +81,13 @@ type App struct {
 	// closed is set once an app that is stopped or retired has no proxy left, and so needs no workers.
 	closed bool
 
-	outcomes outcomes
-	window   window
-	extras   extras
-	cpu      cpu
-	idle     idleness
-	traffic  traffic
+	outcomes  outcomes
+	window    window
+	extras    extras
+	cpu       cpu
+	idle      idleness
+	traffic   traffic
+	stretches stretches
 
 	state admin.AppState
 	since time.Time
@@ -79,7 +95,7 @@ type App struct {
 
 // New returns an app with its saved intent. It acts only after a commit, or Retire.
 func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
-	a, record := &App{closed: true}, state.RecordName(RecordPrefix, id)
+	a, record := &App{closed: true, background: map[string]*background.Set{}, befores: map[string]*units.State{}}, state.RecordName(RecordPrefix, id)
 	a.intent, _ = state.Load[intent](h.Store, record)
 	a.earlier, _ = state.Load[[]*release](h.Store, state.RecordName(earlierPrefix, id))
 	a.loop = loop.New(ctx, h, t, id, loop.Owner{
@@ -91,9 +107,14 @@ func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
 		Settings: func(revision string) *config.Workers { return &a.settingsOf(revision).Workers },
 		Failed:   a.workerFailed, OOMKills: &a.intent.OOMKills,
 	}
-	a.workers, a.templates = workers.New(a.loop, a.front, owner), templates.New(a.loop, owner, &a.intent.Unforkable)
+	a.templates, a.jobs = templates.New(a.loop, owner, &a.intent.Unforkable), jobs.New(a.loop, &a.intent.Jobs)
+	owner.Keeps = a.keepsForReturn
+	a.workers = workers.New(a.loop, a.front, owner)
 	a.fallback = fallbackSettings(a.loop, a.intent.Bound, nil)
 	a.migrateReleases()
+	for name := range a.intent.Background {
+		a.backgroundNamed(name)
+	}
 	return a
 }
 
@@ -104,8 +125,30 @@ func (a *App) Adopt(files []string, live map[string]units.State) {
 		if plan := a.front.Adopt(live); plan.Version != 0 {
 			*a.fallback = *fallbackSettings(a.loop, a.intent.Bound, &plan)
 		}
+		for _, r := range append(a.held(), a.earlier...) {
+			for _, c := range r.Companions {
+				a.loop.AdoptRevision(c.ID)
+			}
+		}
+		for _, job := range a.intent.Jobs {
+			if job.Revision != "" {
+				a.loop.AdoptRevision(job.Revision)
+			}
+		}
+		for _, file := range files {
+			if ref, _ := units.ParseName(file); ref.Job != "" {
+				a.jobs.Adopt(ref.Job)
+			}
+		}
 		for unit, state := range live {
-			a.setOf(unit).Adopt(unit, state)
+			switch ref, _ := units.ParseName(unit); {
+			case ref.Job != "":
+				a.jobs.Adopt(ref.Job)
+			case ref.Before:
+				a.befores[unit] = &state
+			default:
+				a.setOf(ref).Adopt(unit, state)
+			}
 		}
 	})
 }
@@ -125,22 +168,39 @@ func (a *App) Close() {
 	a.loop.Locked(a.templates.CloseSocket)
 }
 
-// sets returns those that keep the app's slots and its templates.
-func (a *App) sets() [2]*workers.Set { return [...]*workers.Set{a.workers, a.templates.Set} }
+// sets returns those that keep the app's slots, its templates and its background workers.
+func (a *App) sets() []*workers.Set {
+	sets := []*workers.Set{a.workers, a.templates.Set}
+	for _, b := range a.background {
+		sets = append(sets, b.Sets()...)
+	}
+	return sets
+}
 
-func (a *App) setOf(unit string) *workers.Set {
-	if ref, _ := units.ParseName(unit); ref.ForkTemplate {
+func (a *App) setOf(ref units.Ref) *workers.Set {
+	if name, ok := runtimes.CompanionName(ref.Revision); ok {
+		return a.backgroundNamed(name).SetOf(ref)
+	}
+	if ref.ForkTemplate {
 		return a.templates.Set
 	}
 	return a.workers
 }
 
-// empty reports whether the app has neither a slot nor a template.
-func (a *App) empty() bool { return len(a.workers.Slots())+len(a.templates.Slots()) == 0 }
+// empty reports whether the app has no unit but its socket and its proxy.
+func (a *App) empty() bool {
+	return len(a.befores) == 0 && a.jobs.Empty() && !slices.ContainsFunc(a.sets(), func(set *workers.Set) bool { return len(set.Slots()) > 0 })
+}
 
 func (a *App) observed(unit string, state units.State) {
-	if !a.front.Observed(unit, state) {
-		a.setOf(unit).Observed(unit, state)
+	switch ref, _ := units.ParseName(unit); {
+	case a.front.Observed(unit, state):
+	case ref.Job != "":
+		a.jobs.Observed(ref.Job, unit, state)
+	case ref.Before:
+		a.befores[unit] = &state
+	default:
+		a.setOf(ref).Observed(unit, state)
 	}
 }
 
@@ -148,13 +208,18 @@ func (a *App) reconcile() {
 	a.closed = a.halted() && (a.closed && a.front.LastSeenDown() || a.front.Down())
 	a.reconcileWindow()
 	a.reconcileSleep()
-	a.workers.CheckHealth()
-	a.templates.CheckHealth()
+	for _, set := range a.sets() {
+		set.CheckHealth()
+	}
 	a.fitToWorkers()
+	a.reconcileBefore()
+	a.reconcileWatch()
 	a.cutOver()
 	groups := a.groups()
 	a.templates.Follow(groups, a.workers, !a.halted())
-	a.workers.Resize(groups, !a.closed && !a.hasReady(a.intent.Serving, 1))
+	a.workers.Resize(groups, a.keepsServing())
+	a.reconcileBackground()
+	a.reconcileJobs()
 	a.loop.Flush()
 	a.publish()
 	a.front.Reconcile(a.wantedFront())

@@ -19,8 +19,8 @@ type change struct {
 	cfg       *config.App
 	account   tenant.Account
 	optimizer config.Optimizer
-	// revisions is nil if they could not be made, and the app's releases are to stay as they are.
-	revisions  revisions
+	// release is nil if the app's releases are to stay as they are.
+	release    *release
 	generation int
 	// afresh marks a restart, which makes new revisions whatever has changed.
 	afresh bool
@@ -35,52 +35,77 @@ func (a *App) Prepare(t *config.Tenant, account tenant.Account, optimizer config
 		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}
 	c := &change{cfg: cfg, account: account, optimizer: optimizer, afresh: afresh}
-	ready := &loop.Change{Commit: func(by string) loop.Wait { return l.Command(func() (loop.Goal, error) { return a.commit(c, by), nil }) }}
-	var pinned, known revisions
-	var socket *units.Socket
-	stopTimeout := cfg.Workers.StopTimeout
+	ready, held, socket := a.beginChange(func(by string) (loop.Goal, error) { return a.commit(c, by), nil })
+	var rejected bool
 	l.Locked(func() {
-		pinned, c.generation, ready.Problem = a.intent.Pending.revisions().with(a.intent.Serving.revisions()), a.intent.Generation, a.problem()
-		for _, rev := range pinned {
-			l.Pin(rev.ID)
-		}
-		if serving := a.intent.Serving; serving != nil && !serving.Revisions.madeFrom(cfg, account.Name) {
-			stopTimeout = max(stopTimeout, serving.Settings.Workers.StopTimeout)
-		}
+		c.generation = a.intent.Generation
+		rejected = !afresh && a.intent.Rejected.madeFrom(cfg, account.Name) && !a.intent.Serving.madeFrom(cfg, account.Name)
 		// Once the front acts, it installs the socket's file itself, since a new address there closes the old one.
-		if !l.Engaged() {
-			if socket = new(a.intent.Bound); socket.Listen == "" {
-				*socket = socketOf(cfg)
-			}
+		if !l.Engaged() && socket.Listen == "" {
+			socket = socketOf(cfg)
 		}
 	})
-	ready.Release = func() {
-		l.Do(func() {
-			for _, rev := range pinned {
-				l.Unpin(rev.ID)
-			}
-		})
+	known, releases := held, held
+	if afresh {
+		known = nil
 	}
-	if !afresh {
-		known = pinned
+	var fault error
+	if !rejected {
+		var generation int
+		if c.release, generation, fault = resolve(cfg, account, known, c.generation); fault == nil {
+			c.generation, releases = generation, append([]*release{c.release}, held...)
+			_, fault = renderJobs(l.Host.Layout, l.ID, c.release)
+		}
 	}
-	rs, generation, fault := resolve(cfg, account, known, c.generation)
-	if fault == nil {
-		c.revisions, c.generation = rs, generation
+	if fault != nil {
+		c.release, releases = nil, held
 	}
 	// What serves now needs its files too, after a reboot or should the new release fail.
-	files, err := render(l.Host.Layout, cfg, account.Name, rs.with(pinned), stopTimeout, socket)
-	if err != nil || fault != nil && len(pinned) == 0 {
+	files, err := render(l.Host.Layout, cfg, account.Name, releases, socket)
+	if err != nil || len(releases) == 0 {
 		ready.Release()
 		return nil, cmp.Or(fault, err)
 	}
+	ready.Files = files
+	a.pin(ready, c.release)
+	return ready, fault
+}
+
+// beginChange returns copies of the releases that the app holds, which keep their files until the change is released.
+// The socket is the one to render, and has no address once the front has taken over that file.
+func (a *App) beginChange(commit func(by string) (loop.Goal, error)) (ready *loop.Change, held []*release, socket units.Socket) {
+	l := a.loop
+	ready = &loop.Change{
+		Commit:  func(by string) loop.Wait { return l.Command(func() (loop.Goal, error) { return commit(by) }) },
+		Release: func() {},
+	}
 	l.Locked(func() {
-		for _, rev := range rs {
-			l.Pin(rev.ID)
+		for _, r := range a.held() {
+			held = append(held, r.copy())
+			a.pinLocked(ready, r)
+		}
+		if ready.Problem = a.problem(); !l.Engaged() {
+			socket = a.intent.Bound
 		}
 	})
-	pinned, ready.Files = slices.Concat(pinned, rs), files
-	return ready, fault
+	return ready, held, socket
+}
+
+func (a *App) pin(ready *loop.Change, r *release) { a.loop.Locked(func() { a.pinLocked(ready, r) }) }
+
+func (a *App) pinLocked(ready *loop.Change, r *release) {
+	ids, releaseEarlier := r.ids(), ready.Release
+	for _, id := range ids {
+		a.loop.Pin(id)
+	}
+	ready.Release = func() {
+		releaseEarlier()
+		a.loop.Do(func() {
+			for _, id := range ids {
+				a.loop.Unpin(id)
+			}
+		})
+	}
 }
 
 // problem says why the configuration that was committed last does not serve, or is "".
@@ -112,25 +137,28 @@ func (a *App) commit(c *change, by string) loop.Goal {
 	}
 	before := a.wantedFront().Socket
 	a.updateSettings(c)
-	deploys := c.revisions != nil && a.deploy(c, by)
+	deploys := c.release != nil && a.deploy(c, by)
+	if serving := a.intent.Serving; serving.Before == beforeFailed && c.release != nil {
+		serving.Before = beforeDue
+	}
 	a.keepInBounds(by)
 	if c.afresh && a.intent.Stopped {
 		a.intent.Stopped, a.intent.Target = false, max(a.intent.Target, a.intent.Serving.floor())
 		l.Audit("start", policy.Applied, by, "The app was started by hand.")
 	}
-	if serving := a.intent.Serving; serving.Untried && a.intent.Target == 0 && !a.intent.Stopped {
+	if serving := a.intent.Serving; serving.Untried && a.intent.Target < serving.floor() && !a.intent.Stopped {
 		a.setTarget(serving.floor(), "deploy", by, "The app has never served, so it is tried again.")
 	}
 	// A commit waits for nothing that it did not cause, such as the crash loop of a release that has served.
 	a.outcomes.changing = a.outcomes.changing || deploys || !wasRunning || before != a.wantedFront().Socket || a.intent.Serving.Untried
-	return a.deployGoal(c.afresh)
+	return a.deployGoal(c.afresh, deploys)
 }
 
 // updateSettings gives the new settings at once to each release whose runtimes they were written for.
 func (a *App) updateSettings(c *change) {
 	update := func(r *release) *release {
 		r = new(*r)
-		if r.Settings.App == a.fallback || r.Revisions.madeFrom(c.cfg, c.account.Name) {
+		if r.Settings.App == a.fallback || r.madeFrom(c.cfg, c.account.Name) {
 			r.Settings = settings{App: c.cfg}
 		} else {
 			r.Settings = r.Settings.beside(c.cfg)
@@ -156,8 +184,13 @@ func (a *App) openSockets(uid int) {
 
 func (a *App) observeAll() {
 	a.front.ObserveAll()
-	a.workers.ObserveAll()
-	a.templates.ObserveAll()
+	a.jobs.ObserveAll()
+	for _, set := range a.sets() {
+		set.ObserveAll()
+	}
+	for unit := range a.befores {
+		a.loop.Observe(unit)
+	}
 }
 
 func (a *App) keepInBounds(by string) {

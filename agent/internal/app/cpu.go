@@ -24,6 +24,7 @@ func (a *App) readCPU() {
 	if added.Span = a.loop.Now.Sub(a.cpu.readAt); !a.cpu.readAt.IsZero() {
 		a.cpu.window.Add(added)
 		a.extras.sampler.AddCPU(added)
+		a.stretches.open.Ran, a.stretches.open.Waited = a.stretches.open.Ran+added.Ran, a.stretches.open.Waited+added.Waited
 	}
 	a.cpu.readAt = a.loop.Now
 }

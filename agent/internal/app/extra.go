@@ -21,7 +21,7 @@ type extras struct {
 func (a *App) takesExtras() bool {
 	scaling := &a.settings().Workers.Scaling
 	return scaling.Rules.Hold > 0 && scaling.Policy != nil && scaling.Mode != policy.Off &&
-		!a.halted() && !a.intent.Paused && a.loop.Optimizer.Enabled
+		!a.halted() && a.intent.Serving.listens() && !a.intent.Paused && a.loop.Optimizer.Enabled
 }
 
 // reconcileExtras polls while something could change. After a lull the proxy speaks first.

@@ -2,10 +2,11 @@ package app
 
 import (
 	"fmt"
-	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/background"
 	"github.com/scalws/scalws/agent/internal/layout"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/units"
@@ -13,22 +14,39 @@ import (
 
 // Render returns the unit files of an app that starts now.
 func Render(l layout.Layout, cfg *config.App, owner runtimes.Owner) ([]units.File, error) {
-	rs, _, err := resolve(cfg, owner, nil, 0)
+	r, _, err := resolve(cfg, owner, nil, 0)
 	if err != nil {
 		return nil, err
 	}
-	return render(l, cfg, owner.UserName(), rs, cfg.Workers.StopTimeout, new(socketOf(cfg)))
+	files, err := render(l, cfg, owner.UserName(), []*release{r}, socketOf(cfg))
+	if err != nil {
+		return nil, err
+	}
+	jobFiles, err := renderJobs(l, cfg.ID(), r)
+	return append(files, jobFiles...), err
 }
 
 func socketOf(cfg *config.App) units.Socket {
 	return units.Socket{Tenant: cfg.Tenant, App: cfg.Name, Listen: cfg.Listen, Group: cfg.ListenGroup}
 }
 
-// render leaves out the socket's file if socket is nil.
-func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTimeout time.Duration, socket *units.Socket) ([]units.File, error) {
-	var all []interface{ Render() (units.File, error) }
-	if socket != nil {
+type renderer interface{ Render() (units.File, error) }
+
+// render leaves out the socket's file if it has no address. Where releases share a unit, it allows the longest of their stop timeouts.
+func render(l layout.Layout, cfg *config.App, user string, releases []*release, socket units.Socket) ([]units.File, error) {
+	var all []renderer
+	if socket.Listen != "" {
 		all = append(all, socket)
+	}
+	var rs revisions
+	stopTimeout := cfg.Workers.StopTimeout
+	for _, r := range releases {
+		if r.listens() {
+			rs = rs.with(r.Revisions)
+		}
+		if !r.madeFrom(cfg, user) {
+			stopTimeout = max(stopTimeout, r.Settings.Workers.StopTimeout)
+		}
 	}
 	var roots []string
 	for _, rev := range rs {
@@ -37,38 +55,87 @@ func render(l layout.Layout, cfg *config.App, user string, rs revisions, stopTim
 	for _, dir := range cfg.Static {
 		roots = append(roots, cfg.Runtime.Path(dir))
 	}
-	all = append(all, units.Proxy{
-		Tenant: cfg.Tenant, App: cfg.Name, User: user, Readable: roots, StopTimeout: stopTimeout,
-		Command: []string{l.Proxy, "--control", l.ControlDir(cfg.ID())},
-	})
+	if len(rs) > 0 {
+		all = append(all, units.Proxy{
+			Tenant: cfg.Tenant, App: cfg.Name, User: user, Readable: roots, StopTimeout: stopTimeout,
+			Command: []string{l.Proxy, "--control", l.ControlDir(cfg.ID())},
+		})
+	}
 	for _, rev := range rs {
-		env := l.EnvDir(cfg.ID(), rev.ID)
-		slot := units.Slot{
-			Tenant: cfg.Tenant, App: cfg.Name, Revision: rev.ID, User: rev.User,
-			Directory: rev.Directory, Writable: rev.Writable, Command: rev.Argv(l.ServerConfig(cfg.ID(), rev.ID)),
-			StopTimeout: stopTimeout, StopSignal: rev.StopSignal, SignalAll: rev.MayBeWrapped(),
-			EnvFile: filepath.Join(env, layout.EnvFile), SlotEnvDir: env, RuntimeDir: layout.SlotsDir(cfg.ID(), rev.ID),
+		slots, err := slotUnits(l, cfg.ID(), rev, stopTimeout)
+		if err != nil {
+			return nil, err
 		}
-		if rev.Runtime.Type == config.Node {
-			slot.CompileCache = l.CompileCache(cfg.ID(), rev.ID)
-		}
-		if rev.Preloads() {
-			socket := l.TemplateSocket(cfg.ID(), rev.ID)
-			if err := layout.CheckSocketPath(socket); err != nil {
-				return nil, fmt.Errorf("%s: its template: %w", cfg.ID(), err)
-			}
-			slot.Forked, slot.Command = true, append([]string{l.ForkProgram(), "--agent", l.ForkSocket(cfg.ID()), "--template", socket, "--"}, slot.Command...)
-			all = append(all, units.ForkTemplate{Slot: slot, Command: rev.TemplateArgv(l.TemplateModules(cfg.ID(), rev.ID), socket)})
-		}
-		all = append(all, slot)
+		all = append(all, slots...)
 	}
 	var files []units.File
-	for _, unit := range all {
+	for _, unit := range append(all, companionUnits(l, cfg, releases)...) {
 		file, err := unit.Render()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cfg.ID(), err)
 		}
 		files = append(files, file)
+	}
+	return files, nil
+}
+
+func slotUnits(l layout.Layout, id string, rev *runtimes.Revision, stopTimeout time.Duration) ([]renderer, error) {
+	slot := rev.Unit(l, id, stopTimeout)
+	slot.StopSignal, slot.SignalAll = rev.StopSignal, rev.MayBeWrapped()
+	slot.SlotEnvDir, slot.RuntimeDir = l.EnvDir(id, rev.ID), layout.SlotsDir(id, rev.ID)
+	if rev.Runtime.Type == config.Node {
+		slot.CompileCache = l.CompileCache(id, rev.ID)
+	}
+	if !rev.Preloads() {
+		return []renderer{slot}, nil
+	}
+	socket := l.TemplateSocket(id, rev.ID)
+	if err := layout.CheckSocketPath(socket); err != nil {
+		return nil, fmt.Errorf("%s: its template: %w", id, err)
+	}
+	slot.Forked, slot.Command = true, append([]string{l.ForkProgram(), "--agent", l.ForkSocket(id), "--template", socket, "--"}, slot.Command...)
+	return []renderer{units.ForkTemplate{Slot: slot, Command: rev.TemplateArgv(l.TemplateModules(id, rev.ID), socket)}, slot}, nil
+}
+
+// companionUnits leaves out the jobs, whose files change only at the cut-over.
+func companionUnits(l layout.Layout, cfg *config.App, releases []*release) (all []renderer) {
+	stopTimeouts := map[string]time.Duration{}
+	for _, r := range releases {
+		for _, b := range slices.Concat(r.Settings.Background, cfg.Background) {
+			stopTimeouts[b.Name] = max(stopTimeouts[b.Name], b.Workers.StopTimeout)
+		}
+	}
+	seen := map[string]bool{}
+	for _, r := range releases {
+		for _, c := range r.Companions {
+			if seen[c.ID] {
+				continue
+			}
+			seen[c.ID] = true
+			switch slot := c.Revision(r.main()).Unit(l, cfg.ID(), 0); c.Role {
+			case runtimes.Background:
+				slot.StopTimeout, slot.StopCommand = stopTimeouts[c.Name], []string{l.Helper(), "stop"}
+				all = append(all, slot)
+			case runtimes.Backlog:
+				slot.StopTimeout, slot.Command = background.ProbeStopTimeout, append([]string{l.Helper(), "backlog", c.Every}, slot.Command...)
+				all = append(all, units.Backlog{Slot: slot})
+			case runtimes.Before:
+				slot.StopTimeout = beforeStopTimeout
+				all = append(all, units.Before{Slot: slot, Timeout: r.Settings.Deploy.Timeout})
+			case runtimes.Job:
+			}
+		}
+	}
+	return all
+}
+
+func renderJobs(l layout.Layout, id string, r *release) (files []units.File, err error) {
+	for _, job := range r.jobs() {
+		both, err := job.Files(l, id)
+		if err != nil {
+			return nil, fmt.Errorf("%s: job %s: %w", id, job.Settings.Name, err)
+		}
+		files = append(files, both...)
 	}
 	return files, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/agent/internal/workers"
 )
 
 const (
@@ -22,11 +23,68 @@ const (
 type release struct {
 	Revisions revisions `json:"revisions"`
 	Settings  settings  `json:"settings"`
+	// Companions are its background workers, their probes, its jobs and its deploy.before.
+	Companions []*runtimes.Companion `json:"companions,omitempty"`
 	// Time is when it was deployed, and By who asked for that.
 	Time time.Time `json:"time,omitzero"`
 	By   string    `json:"by,omitempty"`
 	// Untried is set on an app's first release, or one that started a stopped app, until it has served.
 	Untried bool `json:"untried,omitempty"`
+	// Before is empty once deploy.before has succeeded, or if there is none to run.
+	Before      beforeStage `json:"before,omitempty"`
+	BeforeSince time.Time   `json:"before_since,omitzero"`
+	// Return is set on a pending release that has served before, and RolledBack on the one that such a release replaced.
+	Return     *cause `json:"return,omitempty"`
+	RolledBack bool   `json:"rolled_back,omitempty"`
+}
+
+// copy returns one that may be read outside the lock.
+func (r *release) copy() *release {
+	for _, c := range r.Companions {
+		c.Revision(r.main())
+	}
+	return new(*r)
+}
+
+// listens is false for a nil release, and for one with only background workers and jobs.
+func (r *release) listens() bool { return r != nil && !r.main().Runtime.Unserved }
+
+// companion returns nil if the release has no such one.
+func (r *release) companion(role runtimes.Role, name string) *runtimes.Revision {
+	for _, c := range r.companions() {
+		if c.Role == role && c.Name == name {
+			return c.Revision(r.main())
+		}
+	}
+	return nil
+}
+
+func (r *release) companions() []*runtimes.Companion {
+	if r == nil {
+		return nil
+	}
+	return r.Companions
+}
+
+// ids lists its revisions and its companions.
+func (r *release) ids() (ids []string) {
+	for _, rev := range r.revisions() {
+		ids = append(ids, rev.ID)
+	}
+	for _, c := range r.companions() {
+		ids = append(ids, c.ID)
+	}
+	return ids
+}
+
+func (r *release) has(id string) bool {
+	return r.find(id) != nil || slices.ContainsFunc(r.companions(), func(c *runtimes.Companion) bool { return c.ID == id })
+}
+
+// madeFrom reports whether cfg asks for these very runtimes and commands, so that its other settings suit them.
+func (r *release) madeFrom(cfg *config.App, user string) bool {
+	return r != nil && r.Revisions.madeFrom(cfg, user) &&
+		slices.EqualFunc(r.Companions, runtimes.CompanionsAsked(cfg), func(c *runtimes.Companion, asked runtimes.Asked) bool { return c.Equal(asked) })
 }
 
 // main is the default runtime's revision, the only one that is scaled.
@@ -54,7 +112,10 @@ func (r *release) String() string {
 func (r *release) floor() int { return min(max(r.Settings.Workers.Scaling.Min, 1), r.ceiling()) }
 
 func (r *release) ceiling() int {
-	if r.main().Runtime.OneServer() {
+	switch {
+	case !r.listens():
+		return 0
+	case r.main().Runtime.OneServer():
 		return 1
 	}
 	return r.Settings.Workers.Scaling.Max
@@ -92,32 +153,63 @@ func routesOf(cfg *config.App) []*config.Route {
 	return append([]*config.Route{{Runtime: cfg.Runtime}}, cfg.Routes...)
 }
 
-// madeFrom reports whether cfg asks for these very runtimes, so that its other settings suit them.
 func (rs revisions) madeFrom(cfg *config.App, user string) bool {
 	return slices.EqualFunc(rs, routesOf(cfg), func(rev *runtimes.Revision, route *config.Route) bool {
 		return rev.Route == route.Path && rev.MadeFrom(route.Runtime, user)
 	})
 }
 
-// resolve makes the revisions that cfg asks for. It takes from known each one
+// resolve makes the release that cfg asks for. It takes from the known ones each revision
 // whose runtime is unchanged, and numbers new ones from generation.
-func resolve(cfg *config.App, owner runtimes.Owner, known revisions, generation int) (rs revisions, nextGeneration int, err error) {
+func resolve(cfg *config.App, owner runtimes.Owner, known []*release, generation int) (r *release, nextGeneration int, err error) {
+	var revs revisions
+	for _, k := range known {
+		revs = revs.with(k.Revisions)
+	}
+	r = &release{Settings: settings{App: cfg}}
 	for _, route := range routesOf(cfg) {
 		unchanged := func(rev *runtimes.Revision) bool {
 			return rev.Route == route.Path && rev.Matches(route.Runtime, owner.UserName())
 		}
 		var rev *runtimes.Revision
-		if i := slices.IndexFunc(known, unchanged); i >= 0 {
-			rev = new(*known[i])
+		if i := slices.IndexFunc(revs, unchanged); i >= 0 {
+			rev = new(*revs[i])
 		} else if rev, err = runtimes.Resolve(route.Runtime, owner, generation); err == nil {
 			generation++
 		} else {
 			return nil, 0, fmt.Errorf("%s%s: %w", cfg.ID(), route.Path, err)
 		}
 		rev.Route, rev.Slots = route.Path, route.Workers
-		rs = append(rs, rev)
+		r.Revisions = append(r.Revisions, rev)
 	}
-	return rs, generation, nil
+	for _, asked := range runtimes.CompanionsAsked(cfg) {
+		c := knownCompanion(known, r.main(), asked)
+		if c == nil {
+			if c, err = r.main().Companion(asked); err != nil {
+				return nil, 0, fmt.Errorf("%s: %w", cfg.ID(), err)
+			}
+		}
+		r.Companions = append(r.Companions, c)
+	}
+	return r, generation, nil
+}
+
+func knownCompanion(known []*release, main *runtimes.Revision, asked runtimes.Asked) *runtimes.Companion {
+	for _, k := range known {
+		if i := slices.IndexFunc(k.Companions, func(c *runtimes.Companion) bool { return c.Equal(asked) }); i >= 0 && k.main().ID == main.ID {
+			return k.Companions[i]
+		}
+	}
+	return nil
+}
+
+// held returns the releases whose files must stay, the newest first: those that run, and the one that a watch may return to.
+func (a *App) held() []*release {
+	held := []*release{a.intent.Pending, a.intent.Serving}
+	if w := a.intent.Watch; w != nil {
+		held = append(held, w.Old)
+	}
+	return slices.DeleteFunc(held, func(r *release) bool { return r == nil })
 }
 
 // current returns the revisions that should have slots.
@@ -126,7 +218,9 @@ func (a *App) current() revisions {
 }
 
 func (a *App) usesRevision(id string) bool {
-	return (a.running || !a.closed) && a.current().find(id) != nil || a.workers.Has(id) || a.templates.Has(id)
+	return (a.running || !a.closed) && slices.ContainsFunc(a.held(), func(r *release) bool { return r.has(id) }) ||
+		slices.ContainsFunc(a.sets(), func(set *workers.Set) bool { return set.Has(id) }) ||
+		a.jobs.Uses(id) || a.runsBefore(id)
 }
 
 // releaseOf returns the release that a revision's slots run under, or nil if none is known.
@@ -153,8 +247,12 @@ func (a *App) settingsOf(revision string) *config.App {
 func (a *App) serve(r *release) {
 	if old := a.intent.Serving; old != nil {
 		a.loop.SwitchPolicy(old.Settings.Workers.Scaling.Policy, r.Settings.Workers.Scaling.Policy)
-		if !old.Untried && !old.Revisions.equal(r.Revisions) {
-			a.earlier = append([]*release{old}, a.earlier[:min(len(a.earlier), keptReleases-1)]...)
+		if !old.Revisions.equal(r.Revisions) {
+			a.stretches = stretches{}
+			a.earlier = slices.DeleteFunc(slices.Clone(a.earlier), func(e *release) bool { return e.Revisions.equal(r.Revisions) })
+			if !old.Untried && old.Before == "" {
+				a.earlier = append([]*release{old}, a.earlier[:min(len(a.earlier), keptReleases-1)]...)
+			}
 			store, record := a.loop.Host.Store, state.RecordName(earlierPrefix, a.loop.ID)
 			store.Put(record, a.earlier)
 			store.SyncSoon(record)

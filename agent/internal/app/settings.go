@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/config"
@@ -78,7 +79,11 @@ func (s settings) beside(cfg *config.App) settings {
 	if p := cfg.Workers.Scaling.Policy; p != nil && p.Name() == s.customPolicy {
 		scaling.Policy, s.customPolicy = p, ""
 	}
-	scaling.Interval = cfg.Workers.Scaling.Interval
+	scaling.Interval, s.Background = cfg.Workers.Scaling.Interval, slices.Clone(s.Background)
+	for i, b := range s.Background {
+		s.Background[i] = new(*b)
+		s.Background[i].Workers.Scaling.Interval = scaling.Interval
+	}
 	return s
 }
 

@@ -25,7 +25,9 @@ type idleness struct {
 func (a *App) maySleep() bool { return a.settings().Workers.Scaling.Min == 0 }
 
 // asleep apps want no worker, though they may keep standbys.
-func (a *App) asleep() bool { return !a.halted() && a.intent.Target == 0 && a.intent.Pending == nil }
+func (a *App) asleep() bool {
+	return !a.halted() && a.intent.Serving.listens() && a.intent.Target == 0 && a.intent.Pending == nil
+}
 
 func (a *App) noteIdleness(r *wire.Report) {
 	i, now := &a.idle, a.loop.Now
@@ -39,10 +41,10 @@ func (a *App) noteIdleness(r *wire.Report) {
 // An app that is being stopped wakes too, since its proxy has accepted the request.
 func (a *App) reconcileSleep() {
 	l, i, report, timeout := a.loop, &a.idle, a.front.Report(), a.settings().Workers.IdleTimeout
-	if report.InFlight+report.Streams > 0 && a.intent.Target == 0 && a.intent.Serving != nil && i.confirmed.Equal(l.Now) {
+	if report.InFlight+report.Streams > 0 && a.intent.Target == 0 && a.intent.Serving.listens() && i.confirmed.Equal(l.Now) {
 		a.setTarget(a.intent.Serving.floor(), "wake", "", "A request came while the app slept.")
 	}
-	if a.halted() || !a.maySleep() || a.intent.Paused || a.intent.Target == 0 || a.intent.Pending != nil || a.outcomes.changing {
+	if a.halted() || !a.maySleep() || a.intent.Paused || a.intent.Target == 0 || a.intent.Pending != nil || a.intent.Watch != nil || a.outcomes.changing {
 		i.since = time.Time{}
 		return
 	}

@@ -3,8 +3,8 @@ package app
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/internal/slot"
@@ -44,7 +44,7 @@ func (a *App) status() admin.App {
 		}
 	}
 	for _, s := range a.workers.Slots() {
-		shown := show(s)
+		shown := s.Show()
 		shown.InFlight, shown.Forked = a.front.InFlight(s), s.Forked()
 		if why := s.WhyNotForked(); why != "" && shown.Detail == "" && a.templates.Has(s.Revision) {
 			shown.Detail = "booted by itself: " + wire.Printable(why, wire.MaxDetail)
@@ -56,21 +56,35 @@ func (a *App) status() admin.App {
 		status.Slots = append(status.Slots, shown)
 	}
 	for _, s := range a.templates.Slots() {
-		shown := show(s)
+		shown := s.Show()
 		shown.MemoryBytes = a.loop.MemoryBytes(s.Cgroup())
 		status.Templates = append(status.Templates, shown)
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.background)) {
+		b := a.background[name].Status()
+		status.Background = append(status.Background, b)
+		for _, warning := range b.Warnings {
+			status.Warnings = append(status.Warnings, b.ID+": "+warning)
+		}
+	}
+	status.Jobs = a.jobs.Status()
+	for _, job := range status.Jobs {
+		if last := job.LastRun; last != nil && !last.Succeeded {
+			status.Warnings = append(status.Warnings, fmt.Sprintf("The last run of the job %s %s. See scalwsctl logs %s.", job.Name, last.Outcome, a.loop.ID))
+		}
 	}
 	return status
 }
 
-func show(s *workers.Slot) admin.Slot {
-	return admin.Slot{Unit: s.Unit, Route: s.Route, State: slotState(s), PID: s.Process.PID, Since: s.Since.UTC(), Detail: s.Detail}
-}
-
 // Notes are what a deploy that has succeeded should tell all the same.
-func (a *App) Notes() (notes []string) {
-	a.loop.Locked(func() { notes = a.doubts() })
-	return notes
+func (a *App) Notes() (notes, warnings []string) {
+	a.loop.Locked(func() {
+		if a.stretches.kept != "" {
+			notes, a.stretches.kept = []string{a.stretches.kept}, ""
+		}
+		warnings = a.doubts()
+	})
+	return notes, warnings
 }
 
 // target is in workers, and 0 for an app that takes no more requests.
@@ -87,35 +101,23 @@ func (a *App) Workers() (ready, target int, running bool) {
 	return ready, target, running
 }
 
-func slotState(s *workers.Slot) admin.SlotState {
-	switch {
-	case s.Failed():
-		return admin.SlotFailed
-	case s.Phase.Is(slot.Starting, slot.Unready, slot.Thawing):
-		return admin.SlotStarting
-	case s.Phase.Is(slot.Ready, slot.InRotation):
-		return admin.SlotReady
-	case s.Phase == slot.Frozen:
-		return admin.SlotStandby
-	}
-	return admin.SlotDraining
-}
-
 func (a *App) summary() admin.AppState {
 	switch {
 	case a.closed && a.empty():
 		return admin.AppStopped
 	case a.halted():
 		return admin.AppStopping
-	case a.front.Failure() != nil:
+	case a.front.Failure() != nil, a.intent.Serving.Before == beforeFailed:
 		return admin.AppFailed
-	case a.intent.Pending != nil:
+	case a.intent.Pending != nil, a.unprepared() != nil:
 		return admin.AppDeploying
 	case slices.ContainsFunc(a.workers.Slots(), func(s *workers.Slot) bool { return s.InCrashLoop() && s.Purpose != slot.Standby }):
 		return admin.AppCrashLoop
 	case a.asleep():
 		return admin.AppSleeping
-	case a.ready() == 0:
+	case !a.intent.Serving.listens() && a.backgroundCrashes():
+		return admin.AppCrashLoop
+	case a.ready() == 0 && (a.intent.Serving.listens() || a.intent.Serving.Untried):
 		return admin.AppStarting
 	default:
 		return admin.AppRunning
@@ -123,7 +125,7 @@ func (a *App) summary() admin.AppState {
 }
 
 func (a *App) doubts() []string {
-	return append(a.templates.Refusals(), a.front.Doubts(a.workers.Slots())...)
+	return slices.Concat(a.templates.Refusals(), a.front.Doubts(a.workers.Slots()), a.explainRejection())
 }
 
 func (a *App) warnings() []string {
@@ -132,14 +134,11 @@ func (a *App) warnings() []string {
 	if a.intent.DeployError != "" {
 		warnings = append(warnings, a.intent.DeployError)
 	}
-	if i := slices.IndexFunc(slots, (*workers.Slot).InCrashLoop); i >= 0 {
-		s := slots[i]
-		warnings = append(warnings, fmt.Sprintf("%s is in a crash loop: it has failed %d times in a row. See journalctl -u %s.", s.Unit, s.Failures, s.Unit))
+	warnings = append(warnings, workers.Warnings(slots)...)
+	if err := a.jobs.Failure(); err != nil {
+		warnings = append(warnings, "A job does not run, since "+err.Error()+".")
 	}
-	if i := slices.IndexFunc(slots, (*workers.Slot).TooYoungToRecycle); i >= 0 {
-		warnings = append(warnings, slots[i].Unit+" is over workers.max_memory too soon after its start to be recycled. Raise the limit.")
-	}
-	if a.window.missing && !a.halted() && !a.asleep() {
+	if a.window.missing && !a.halted() && a.intent.Serving.listens() && !a.asleep() {
 		warnings = append(warnings, "The proxy gives no stats, so the target holds. See journalctl -u "+a.front.ProxyUnit()+".")
 	}
 	return warnings
@@ -153,18 +152,14 @@ func (a *App) why() []string {
 		return []string{"The app is being taken down."}
 	case a.intent.Stopped:
 		return []string{"The app was stopped by hand. scalwsctl start " + l.ID + " starts it."}
+	case !a.intent.Serving.listens():
+		return append(a.explainDeploy(), "The app has no address, and so no web workers.")
 	}
 	why := []string{cmp.Or(l.Origin("target"), fmt.Sprintf("The target has been %d since the app started.", a.target()))}
-	if refusal := a.workers.OverBudget(); refusal != "" {
-		why = append(why, "A slot waits to start: "+refusal+".")
-	}
+	why = slices.Concat(why, a.explainDeploy(), a.workers.ExplainWaits())
 	if !a.asleep() && a.ready() < a.target() && a.templates.Awaited(a.intent.Serving.main().ID) {
 		why = append(why, "A start waits for the template, which has yet to import the app.")
 	}
-	if l.WaitsToBoot() {
-		why = append(why, "A start waits for its turn: no more workers boot at once than the host has free cores for.")
-	}
-	why = append(why, a.explainRetry()...)
 	if a.settings().Workers.Standby > 0 {
 		why = append(why, a.workers.ExplainStandbys(a.wantedStandbys())...)
 	}
@@ -177,15 +172,4 @@ func (a *App) why() []string {
 		now.Ready, now.Target = a.ready(), a.target()
 	}
 	return append(why, l.Explain(a.settings().Workers.Scaling, now)...)
-}
-
-// explainRetry names the first failed worker that waits for another start.
-func (a *App) explainRetry() []string {
-	for _, s := range a.workers.Slots() {
-		if left := s.RetryAt().Sub(a.loop.Now).Round(time.Second); s.Failed() && s.Purpose == slot.Serving && left > 0 {
-			return []string{fmt.Sprintf("A failed worker is started again in %v, at %s. scalwsctl logs %s shows why it failed; scalwsctl restart %[3]s deploys a fix.",
-				left, s.RetryAt().UTC().Format("15:04:05 MST"), a.loop.ID)}
-		}
-	}
-	return nil
 }

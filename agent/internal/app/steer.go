@@ -37,6 +37,8 @@ func (a *App) scale(workers int, by string) (loop.Goal, error) {
 	switch runtime, low, high := serving.main().Runtime, serving.lowest(), serving.ceiling(); {
 	case a.halted():
 		return loop.Goal{}, fmt.Errorf("%s is stopped; run scalwsctl start %s first", id, id)
+	case !serving.listens():
+		return loop.Goal{}, fmt.Errorf("%w: %s has no web workers; name its background workers, as in %[2]s.NAME", admin.ErrInvalid, id)
 	case runtime.OneServer():
 		return loop.Goal{}, fmt.Errorf("%w: %s is one server with workers of its own; change %s and reload", admin.ErrInvalid, id, runtime.OwnWorkersSetting())
 	case workers < low || workers > high:

@@ -23,7 +23,7 @@ func (a *App) Task(by string) (*admin.Task, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}
-	env, err := units.EnvironmentFile(rev.Env)
+	env, err := units.EnvironmentFile(rev.TaskEnv())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.ID, err)
 	}

@@ -46,7 +46,7 @@ func (a *App) Measure(to *metrics.Reading) {
 			u.Window = a.loop.LastWindow
 		}
 		for _, s := range a.workers.Slots() {
-			state := slotState(s)
+			state := s.State()
 			if s.Phase == slot.Ready {
 				state = admin.SlotStarting // it waits for the rest of its revision
 			}

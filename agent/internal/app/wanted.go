@@ -15,7 +15,7 @@ import (
 func (a *App) slotsFor(r *release, rev *runtimes.Revision) int {
 	pending := r == a.intent.Pending
 	switch {
-	case a.closed, pending && a.halted(), !pending && a.intent.Target == 0:
+	case a.closed, !r.listens(), pending && a.halted(), !pending && a.intent.Target == 0:
 		return 0
 	case rev != r.main():
 		return rev.Slots
@@ -42,9 +42,50 @@ func (a *App) groups() (groups []workers.Group) {
 		if rev == serving.main() {
 			g.Standbys, g.FreshStandbys = a.wantedStandbys(), serving.Settings.Workers.FreshStandbys
 		}
+		if a.mustWait(rev) {
+			g.Workers, g.Standbys, g.Open = 0, 0, false
+		}
 		groups = append(groups, g)
 	}
 	return groups
+}
+
+// noOverlap goes by the configuration too, so that it still holds while a new release that has failed is stopped.
+func (a *App) noOverlap() bool {
+	pending := a.intent.Pending
+	return a.configured != nil && a.configured.Deploy.NoOverlap || pending != nil && pending.Settings.Deploy.NoOverlap
+}
+
+// yields reports whether the serving release's workers must make way for the pending one's.
+func (a *App) yields(serving *release) bool {
+	pending := a.intent.Pending
+	return pending != nil && pending.Before == "" && !a.halted() && a.noOverlap() && !pending.Revisions.equal(serving.Revisions)
+}
+
+// mustWait reports whether a revision may have no workers yet, though its release wants some.
+func (a *App) mustWait(rev *runtimes.Revision) bool {
+	active := a.intent.Serving
+	if pending := a.intent.Pending; a.yields(active) || active.find(rev.ID) == nil {
+		active = pending
+	}
+	inActive := func(revision string) bool { return active.find(revision) != nil }
+	return active.Before != "" || !inActive(rev.ID) || a.noOverlap() && !a.workers.Has(rev.ID) && a.workers.HasOther(inActive)
+}
+
+// keepsServing leaves the workers of a release that has gone in the rotation while requests have no others.
+func (a *App) keepsServing() bool {
+	if serving := a.intent.Serving; serving != nil && !serving.listens() {
+		return a.intent.Pending == nil && !a.front.Down()
+	}
+	return !a.closed && !a.noOverlap() && !a.hasReady(a.intent.Serving, 1)
+}
+
+// fronted is the release whose settings the proxy has. It is the pending one where only that has an address.
+func (a *App) fronted() *release {
+	if !a.intent.Serving.listens() && a.intent.Pending.listens() {
+		return a.intent.Pending
+	}
+	return a.intent.Serving
 }
 
 func (a *App) wantedStandbys() int {
@@ -56,7 +97,10 @@ func (a *App) wantedStandbys() int {
 
 func (a *App) wantedFront() front.Wanted {
 	cfg := a.settings()
-	return front.Wanted{Open: !a.halted(), Socket: socketOf(cfg), Proxy: a.needsProxy(), StopTimeout: cfg.Workers.StopTimeout}
+	if r := a.fronted(); r != nil {
+		cfg = r.Settings.App
+	}
+	return front.Wanted{Open: !a.halted() && a.fronted().listens(), Socket: socketOf(cfg), Proxy: a.needsProxy(), StopTimeout: cfg.Workers.StopTimeout}
 }
 
 // needsProxy is false for a sleeping app, whose socket starts the proxy again, unless a slot is to be probed.
@@ -66,10 +110,11 @@ func (a *App) needsProxy() bool {
 
 // publish gives the proxy its plan. One whose releases are unknown keeps the plan that it has.
 func (a *App) publish() {
-	if a.intent.Serving == nil {
+	fronted := a.fronted()
+	if fronted == nil || !fronted.listens() && a.front.LastSeenDown() && len(a.workers.Slots()) == 0 {
 		return
 	}
-	cfg := a.settings()
+	cfg := fronted.Settings.App
 	plan := wire.Plan{
 		TrustedProxies: cfg.TrustedProxies, QueueSize: cfg.Queue.Size, QueueTimeout: cfg.Queue.Timeout,
 		ResponseTimeout: cfg.ResponseTimeout, StopTimeout: cfg.Workers.StopTimeout, Affinity: wire.Affinity(cfg.Workers.Affinity),
@@ -80,14 +125,14 @@ func (a *App) publish() {
 	if a.maySleep() {
 		plan.SleepAfter = cfg.Workers.IdleTimeout
 	}
-	for _, rev := range a.intent.Serving.Revisions {
+	for _, rev := range fronted.Revisions {
 		plan.Routes = append(plan.Routes, wire.Route{
 			Path: rev.Route, Root: rev.Root(), Deny: rev.Runtime.PHP.Deny, ClientOnly: rev.Runtime.Type == config.Python,
 			Follow: rev.Follow, NeedsLength: rev.Runtime.Python.Interface == config.WSGI, NoUnderscores: rev.Runtime.Python.Interface == config.WSGI,
 		})
 	}
 	for _, prefix := range slices.Backward(slices.Sorted(maps.Keys(cfg.Static))) {
-		plan.Static = append(plan.Static, wire.Static{Path: prefix, Dir: a.intent.Serving.main().Path(cfg.Static[prefix])})
+		plan.Static = append(plan.Static, wire.Static{Path: prefix, Dir: fronted.main().Path(cfg.Static[prefix])})
 	}
 	a.front.Publish(plan, a.workers.Slots(), func(revision string) (int, bool) {
 		if r := a.releaseOf(revision); r != nil {

@@ -44,7 +44,7 @@ type window struct {
 
 func (a *App) reconcileWindow() {
 	w := &a.window
-	if a.halted() {
+	if a.halted() || !a.intent.Serving.listens() {
 		a.loop.AbandonWindow()
 		w.latest, w.expected, w.open, w.closing = nil, false, wire.Counters{}, time.Time{}
 		a.forgetCPU()
@@ -109,10 +109,11 @@ func (a *App) reported(r *wire.Report, first bool) {
 		end := w.closing
 		w.closing, w.missing = time.Time{}, false
 		// A sliver says too little to decide on, and goes into the next window.
-		if w.open.Uptime >= interval/2 && !a.halted() {
+		if w.open.Uptime >= interval/2 && !a.halted() && a.intent.Serving.listens() {
 			a.closeWindow(end)
 		}
 	}
+	a.noteStretch(delta)
 	a.sample(&delta, r)
 }
 
@@ -161,7 +162,9 @@ func (a *App) rests(before policy.State, s *policy.Snapshot) bool {
 }
 
 // steady apps have no use for news of their probes, and no workers that a proxy's silence could cost them.
-func (a *App) steady() bool { return !a.mayShrink() && a.intent.Pending == nil && a.ready() == a.target() }
+func (a *App) steady() bool {
+	return !a.mayShrink() && a.intent.Pending == nil && a.intent.Watch == nil && a.ready() == a.target()
+}
 
 func (a *App) mayShrink() bool {
 	return max(a.intent.Target, a.intent.Engine.Hold.Advised) > a.intent.Serving.floor()

@@ -98,7 +98,7 @@ func (s *Scanner) ask(code Code) (done chan struct{}) {
 	s.busy, done = true, make(chan struct{})
 	go func() {
 		defer close(done)
-		found := search(stalest)
+		found := Search(stalest)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.restUntil.Before(now) {
@@ -109,7 +109,8 @@ func (s *Scanner) ask(code Code) (done chan struct{}) {
 	return done
 }
 
-func search(code Code) (found Finding) {
+// Search looks now, however long that takes.
+func Search(code Code) (found Finding) {
 	if _, err := os.Stat(code.Dir); err != nil || code.Since.IsZero() || code.Dir == "/" {
 		return Finding{Gone: errors.Is(err, fs.ErrNotExist)}
 	}

@@ -26,10 +26,10 @@ func TestWhatCountsAsAChangeOfCode(t *testing.T) {
 		if c.changed != "" {
 			want.Changed = filepath.Join(dir, c.changed)
 		}
-		if got := search(Code{dir, time.Now().Add(-time.Minute)}); got != want {
+		if got := Search(Code{dir, time.Now().Add(-time.Minute)}); got != want {
 			t.Errorf("with a new %s: %+v, want %+v", name, got, want)
 		}
-		if got := search(Code{dir, time.Now().Add(time.Minute)}); got != (Finding{}) {
+		if got := Search(Code{dir, time.Now().Add(time.Minute)}); got != (Finding{}) {
 			t.Errorf("with an old %s: %+v", name, got)
 		}
 	}

@@ -56,6 +56,9 @@ func (s systemd) Kill(ctx context.Context, name string) error {
 		if u.listening && time.Since(u.leftAt) < StopTimeout {
 			s.w.violatef("%s was killed %v after it left the rotation", name, time.Since(u.leftAt))
 		}
+		if u.isBackground() && u.pid != 0 && !u.terminatedAt.IsZero() && time.Since(u.terminatedAt) < StopTimeout/2 && !s.w.hadFaults {
+			s.w.violatef("%s was killed %v after SIGTERM", name, time.Since(u.terminatedAt))
+		}
 		s.w.exit(u, int(syscall.SIGKILL))
 		return nil, nil
 	})
@@ -118,6 +121,7 @@ func (d unitDir) Remove(names ...string) error {
 		for _, name := range names {
 			delete(d.w.files, name)
 			delete(d.w.loaded, name)
+			delete(d.w.migrated, name)
 		}
 	})
 	return nil
@@ -152,7 +156,7 @@ func (k kernel) ReadMemory(cgroup string) (m cgroupfs.Memory, err error) {
 	slice := path.Base(cgroup)
 	k.w.locked(func() {
 		for _, u := range k.w.units {
-			if u.pid != 0 && u.isWorker() && strings.HasPrefix(u.name, strings.TrimSuffix(slice, ".slice")+"-") {
+			if u.pid != 0 && u.isWorker() && (!u.isCompanion() || u.isBackground()) && strings.HasPrefix(u.name, strings.TrimSuffix(slice, ".slice")+"-") {
 				m.CurrentBytes += WorkerBytes
 			}
 		}
@@ -163,7 +167,7 @@ func (k kernel) ReadMemory(cgroup string) (m cgroupfs.Memory, err error) {
 
 func (k kernel) RunnableThreads(cgroup string) (n int, err error) {
 	k.w.locked(func() {
-		if u := k.w.unit(path.Base(cgroup)); u.pid != 0 && !u.listening && !u.frozen && (u.status == "" || !u.ref.ForkTemplate) {
+		if u := k.w.unit(path.Base(cgroup)); u.pid != 0 && !u.listening && !u.frozen && !u.isCompanion() && (u.status == "" || !u.ref.ForkTemplate) {
 			n = 1
 		}
 	})
@@ -189,7 +193,9 @@ func (k kernel) setFrozen(ctx context.Context, cgroup string, frozen bool) error
 		if u.pid == 0 {
 			return nil, cgroupfs.ErrGone
 		}
-		if frozen {
+		if frozen && u.isCompanion() {
+			w.violatef("%s was frozen", name)
+		} else if frozen {
 			w.checkOutOfUse(u, "frozen", true)
 		}
 		if u.frozen != frozen {
@@ -216,6 +222,8 @@ func (d disk) Read(path string) (data []byte, err error) {
 	})
 	return data, err
 }
+
+func (d disk) ReadHead(path string, _ int64) ([]byte, error) { return d.Read(path) }
 
 func (d disk) List(dir string) (names []string) {
 	for _, file := range d.w.Files() {

@@ -40,10 +40,11 @@ type unit struct {
 	frozen, frozenByAgent bool
 	// terminatedAt is when it got SIGTERM, and leftAt when the agent took it out of the rotation.
 	terminatedAt, leftAt time.Time
+	endedAt              time.Time
 	inRotation           bool
 }
 
-func (u *unit) isWorker() bool { return u.ref.Revision != "" }
+func (u *unit) isWorker() bool { return u.ref.Revision != "" || u.ref.Job != "" }
 func (u *unit) isSocket() bool { return path.Ext(u.name) == ".socket" }
 func (u *unit) down() bool     { return u.active == "inactive" || u.active == "failed" }
 
@@ -59,6 +60,14 @@ func (u *unit) state() units.State {
 	s := units.State{Active: u.active, Sub: u.sub, PID: u.pid, Restarts: u.restarts, Job: u.stopped != nil, ExitStatus: u.exitStatus, Status: u.status}
 	if s.ExitSignal = u.exitStatus == int(syscall.SIGKILL); u.pid != 0 {
 		s.ControlGroup = "/scalws.slice/" + units.SliceName(u.ref.Tenant) + "/" + u.name
+	}
+	if u.exitStatus == 0 {
+		s.Result = "success"
+	}
+	if u.ref.Job != "" && u.pid == 0 {
+		s.Ended = u.endedAt
+	} else if u.active == "deactivating" {
+		s.Ended = u.terminatedAt
 	}
 	return s
 }
@@ -90,7 +99,7 @@ func (w *World) inLife(u *unit, d time.Duration, f func()) {
 // setting returns a value in the unit's file, as systemd has loaded it.
 func (w *World) setting(u *unit, key string) (value string, loaded bool) {
 	file := u.name
-	if u.isWorker() && !u.ref.ForkTemplate {
+	if u.ref.Instance != "" {
 		file = units.SlotTemplate(u.ref.Tenant, u.ref.App, u.ref.Revision)
 	}
 	text, loaded := w.loaded[file]
@@ -112,6 +121,9 @@ func (w *World) start(u *unit) error {
 		return w.openSocket(u)
 	case u.ref.Proxy:
 		return w.app(u.ref).startProxy()
+	case path.Ext(u.name) == ".timer":
+		w.startTimer(u)
+		return nil
 	}
 	envFile, _ := w.setting(u, "EnvironmentFile")
 	if _, ok := w.disk[envFile]; !ok {
@@ -131,9 +143,13 @@ func (w *World) startWorker(u *unit) {
 	u.behaviour, u.status = strings.Trim(command[strings.LastIndexByte(command, ' ')+1:], `"`), ""
 	w.newProcess(u)
 	w.enter(u, "active", "running")
-	if strings.Contains(command, "scalws-fork") {
+	switch {
+	case u.isCompanion():
+		w.runCompanion(u, command)
+	case strings.Contains(command, "scalws-fork"):
 		w.fork(u)
-	} else {
+	default:
+		w.checkOneCopy(u, command)
 		w.boot(u)
 	}
 }
@@ -161,7 +177,7 @@ func (w *World) exit(u *unit, status int) {
 		return
 	}
 	u.life, u.pid, u.exitStatus, u.listening, u.hung, u.frozen = u.life+1, 0, status, false, false, false
-	if u.ref.Proxy {
+	if u.endedAt = time.Now(); u.ref.Proxy {
 		w.app(u.ref).proxyEnded("its proxy ended")
 	} else {
 		w.app(u.ref).workerEnded(u)
@@ -169,7 +185,11 @@ func (w *World) exit(u *unit, status int) {
 	switch restart, _ := w.setting(u, "Restart"); {
 	case u.stopped != nil || u.ref.Proxy && status == 0:
 		w.ended(u)
-	case restart == "no":
+	case restart == "" && status == 0 && u.ref.Before:
+		w.enter(u, "active", "exited")
+	case restart == "" && status == 0:
+		w.ended(u)
+	case restart == "no" || restart == "":
 		w.enter(u, "failed", "failed")
 	default:
 		w.enter(u, "activating", "auto-restart")
@@ -305,6 +325,7 @@ func (w *World) Befall(name string, m Mishap) {
 		case u.ref.Proxy:
 		case m == Hang:
 			u.hung = u.listening
+		case u.isCompanion() && u.ref.Instance == "":
 		case m == RestartByHand && u.stopped == nil:
 			u.listening, u.hung, u.frozen = false, false, false
 			w.app(u.ref).workerEnded(u)

@@ -42,6 +42,7 @@ type World struct {
 	// One in faultOdds of the calls that concern faultyTenant, or all tenants, goes wrong. With 0, none does.
 	faultOdds    uint64
 	faultyTenant string
+	hadFaults    bool
 	draws        map[string]uint64
 	hanging      int
 	over         bool
@@ -56,6 +57,10 @@ type World struct {
 	apps          map[string]*app
 	disk          map[string][]byte
 	agent         *Agent
+
+	// backlog is what every probe reads, or -1 if they fail. migrated holds the deploy.before units that have succeeded.
+	backlog  int
+	migrated map[string]bool
 }
 
 type traceLine struct {
@@ -68,13 +73,13 @@ type traceLine struct {
 func New(seed uint64) *World {
 	return &World{
 		seed: seed, began: time.Now(), draws: map[string]uint64{}, files: map[string]string{}, loaded: map[string]string{},
-		units: map[string]*unit{}, apps: map[string]*app{}, disk: map[string][]byte{},
+		units: map[string]*unit{}, apps: map[string]*app{}, disk: map[string][]byte{}, migrated: map[string]bool{},
 	}
 }
 
 // InjectFaults makes one in odds of the calls about a tenant go wrong, and of daemon-reloads. Odds of 0 end that.
 func (w *World) InjectFaults(tenant string, odds uint64) {
-	w.locked(func() { w.faultyTenant, w.faultOdds = tenant, odds })
+	w.locked(func() { w.faultyTenant, w.faultOdds, w.hadFaults = tenant, odds, w.hadFaults || odds > 0 })
 }
 
 // Hanging counts the calls that will never be answered, and that the agent still waits for, and the stalled proxies.
@@ -207,6 +212,7 @@ func (a *Agent) Platform() platform.Platform {
 		Systemd: systemd{a}, UnitDir: unitDir{a}, Kernel: kernel{a}, Disk: disk{a}, Listen: a.listen,
 		ListenForForks: a.listenForForks,
 		Drift:          func(drift.Code) drift.Finding { return drift.Finding{} },
+		SearchDrift:    func(drift.Code) drift.Finding { return drift.Finding{} },
 		CheckAddress:   func(string) error { return nil },
 		UnitLog: func(context.Context, string, string, time.Time) ([]string, error) {
 			return []string{"its last words"}, nil

@@ -60,8 +60,14 @@ func (l Layout) CompileCache(app, revision string) string {
 	return filepath.Join(l.ControlDir(app), revision+".cache")
 }
 
+// JobRuns is the file in which a job's unit notes how each run has ended.
+func (l Layout) JobRuns(app, job string) string { return filepath.Join(l.ControlDir(app), job+".runs") }
+
 // ForkProgram is the path of scalws-fork.
 func (l Layout) ForkProgram() string { return filepath.Join(filepath.Dir(l.Proxy), "scalws-fork") }
+
+// Helper is the path of scalws-helper.
+func (l Layout) Helper() string { return filepath.Join(filepath.Dir(l.Proxy), "scalws-helper") }
 
 // ForkSocket is where an app's slots ask the agent to move their workers.
 func (l Layout) ForkSocket(app string) string { return filepath.Join(l.ControlDir(app), "fork.sock") }

@@ -87,6 +87,13 @@ func (l *Loop) Observe(unit string) {
 	}
 }
 
+// Refresh is Observe, unless the unit is being asked about already.
+func (l *Loop) Refresh(unit string) {
+	if _, asking := l.jobs.queries[unit]; !asking {
+		l.Observe(unit)
+	}
+}
+
 func (l *Loop) query(unit string) {
 	ctx, cancel := context.WithTimeout(l.Context, queryTimeout)
 	defer cancel()

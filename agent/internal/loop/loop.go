@@ -35,8 +35,21 @@ type Owner struct {
 	Observed func(unit string, state units.State)
 }
 
-// A Loop runs one app or pool.
+// A Loop runs one app or pool, or a Part of one.
 type Loop struct {
+	*whole
+	// Subject is what its snapshots and audit entries are about. It is ID, except in a Part.
+	Subject string
+	// LastWindow is the snapshot that audit entries carry.
+	LastWindow *policy.Snapshot
+
+	steering  *Steering
+	size      func() int
+	windowEnd time.Time
+}
+
+// whole is what a Loop shares with its parts.
+type whole struct {
 	// ID is TenantName/Name.
 	ID, TenantName, Name string
 	Host                 *host.Host
@@ -47,8 +60,6 @@ type Loop struct {
 	// Now is the time of the present event.
 	Now       time.Time
 	Optimizer config.Optimizer
-	// LastWindow is the snapshot that audit entries carry.
-	LastWindow *policy.Snapshot
 
 	owner  Owner
 	cancel context.CancelFunc
@@ -59,7 +70,6 @@ type Loop struct {
 	alarmAt time.Time
 	// unsaved and unsynced say that the intent has changed, and that the change must outlast a reboot.
 	unsaved, unsynced bool
-	windowEnd         time.Time
 	// waitsToBoot is set once a start has been told to wait in this reconciliation.
 	waitsToBoot bool
 
@@ -70,11 +80,17 @@ type Loop struct {
 
 // New returns a Loop that reconciles only after Engage.
 func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string, owner Owner) *Loop {
-	l := &Loop{ID: id, Host: h, Tenant: t, owner: owner, jobs: newJobs(), revisions: map[string]*revisionFiles{}}
+	w := &whole{ID: id, Host: h, Tenant: t, owner: owner, jobs: newJobs(), revisions: map[string]*revisionFiles{}}
+	l := &Loop{whole: w, Subject: id, steering: owner.Steering, size: owner.Size}
 	l.TenantName, l.Name, _ = strings.Cut(id, "/")
 	l.Context, l.cancel = context.WithCancel(ctx)
 	l.alarm = time.AfterFunc(time.Hour, l.wake)
 	return l
+}
+
+// Part returns a Loop with the same lock, record and jobs, but a target, windows and audit entries of its own.
+func (l *Loop) Part(subject string, steering *Steering, size func() int) *Loop {
+	return &Loop{whole: l.whole, Subject: subject, steering: steering, size: size}
 }
 
 // Do locks, applies an event and reconciles. After Close it does nothing.
@@ -186,9 +202,6 @@ func (l *Loop) MayBoot(unit string, urgency capacity.Urgency) bool {
 	l.waitsToBoot = l.waitsToBoot || !l.Host.Boots.Admit(l.asUser(), unit, urgency, l.wake)
 	return !l.waitsToBoot
 }
-
-// WaitsToBoot reports whether a start was refused its turn in the last reconciliation.
-func (l *Loop) WaitsToBoot() bool { return l.waitsToBoot }
 
 // UseCores tells the host how many cores the owner's workers use.
 func (l *Loop) UseCores(used float64) { l.Host.Cores.Report(l.asUser(), used) }

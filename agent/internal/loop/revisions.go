@@ -27,6 +27,9 @@ func (l *Loop) AdoptFiles(names []string) {
 	}
 }
 
+// AdoptRevision takes over one that no unit file is named after.
+func (l *Loop) AdoptRevision(id string) { l.filesOf(id) }
+
 func (l *Loop) filesOf(revision string) *revisionFiles {
 	if l.revisions[revision] == nil {
 		l.revisions[revision] = &revisionFiles{}
@@ -116,7 +119,7 @@ func (l *Loop) RemoveRevisions(inUse func(revision string) bool) {
 		}
 		h := l.Host
 		_ = h.Disk.Remove(filepath.Join(h.RuntimeRoot, layout.SlotsDir(l.ID, id))) // systemd has emptied it, if it made it
-		err := h.Units.Remove(units.SlotTemplate(l.TenantName, l.Name, id), units.ForkTemplateName(l.TenantName, l.Name, id))
+		err := h.Units.Remove(units.RevisionFiles(l.TenantName, l.Name, id)...)
 		for _, path := range []string{h.EnvDir(l.ID, id), h.ServerConfig(l.ID, id), h.TemplateModules(l.ID, id), h.CompileCache(l.ID, id)} {
 			err = errors.Join(err, h.Disk.RemoveAll(path))
 		}

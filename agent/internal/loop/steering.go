@@ -20,28 +20,28 @@ type Steering struct {
 
 // Audit records something that the engine did not decide, and that leaves the size alone.
 func (l *Loop) Audit(rule string, event policy.Event, by, reason string) {
-	l.record(rule, event, l.owner.Size(), by, reason)
+	l.record(rule, event, l.size(), by, reason)
 }
 
 // AuditResize records a new size that the engine did not decide. The caller then sets it.
 func (l *Loop) AuditResize(size int, rule, by, reason string) {
 	if e := l.record(rule, policy.Applied, size, by, reason); e.Old != e.New {
-		l.owner.Steering.Change = &e
+		l.steering.Change = &e
 	}
 	l.SaveDurably()
 }
 
 func (l *Loop) record(rule string, event policy.Event, size int, by, reason string) admin.Entry {
 	return l.Host.Audit.Record(admin.Entry{
-		App: l.ID, Rule: rule, Event: string(event), By: by, Reason: reason, Old: l.owner.Size(), New: size, Measurements: l.LastWindow,
+		App: l.Subject, Rule: rule, Event: string(event), By: by, Reason: reason, Old: l.size(), New: size, Measurements: l.LastWindow,
 	})
 }
 
 // Decide completes a snapshot, runs the engine on it, and records both. It returns
 // the size that the caller must now set, if the engine changed it.
 func (l *Loop) Decide(cfg policy.Config, s *policy.Snapshot) (size int, changed bool) {
-	st := l.owner.Steering
-	s.App, s.Paused = l.ID, st.Paused || !l.Optimizer.Enabled
+	st := l.steering
+	s.App, s.Paused = l.Subject, st.Paused || !l.Optimizer.Enabled
 	l.Tenant.Measure(s)
 	before := st.Engine
 	if s.Time.Before(before.Time.Add(-time.Minute)) {
@@ -67,7 +67,7 @@ func (l *Loop) Decide(cfg policy.Config, s *policy.Snapshot) (size int, changed 
 
 // SwitchPolicy drops what the engine remembers of one policy's wishes, if another takes its place.
 func (l *Loop) SwitchPolicy(from, to policy.Policy) {
-	if st := l.owner.Steering; !custom.Same(from, to) {
+	if st := l.steering; !custom.Same(from, to) {
 		st.Engine = st.Engine.ForNewPolicy()
 	}
 }
@@ -75,7 +75,7 @@ func (l *Loop) SwitchPolicy(from, to policy.Policy) {
 // Pause locks, and suspends the policy's decisions or resumes them.
 func (l *Loop) Pause(paused bool, by string) Wait {
 	return l.Command(func() (Goal, error) {
-		st := l.owner.Steering
+		st := l.steering
 		switch {
 		case paused == st.Paused:
 		case paused:
@@ -91,7 +91,7 @@ func (l *Loop) Pause(paused bool, by string) Wait {
 
 // Origin says how the size, which noun names, came to be what it is. It is "" if that has never changed.
 func (l *Loop) Origin(noun string) string {
-	change := l.owner.Steering.Change
+	change := l.steering.Change
 	if change == nil {
 		return ""
 	}
@@ -105,10 +105,10 @@ func (l *Loop) Origin(noun string) string {
 
 // Explain leaves the rules to the engine, unless the agent keeps it from running. last is nil before the first window.
 func (l *Loop) Explain(cfg policy.Config, last *policy.Snapshot) []string {
-	st := l.owner.Steering
+	st := l.steering
 	switch {
 	case st.Paused:
-		return []string{"Decisions are paused. scalwsctl resume " + l.ID + " resumes them."}
+		return []string{"Decisions are paused. scalwsctl resume " + l.Subject + " resumes them."}
 	case !l.Optimizer.Enabled:
 		return []string{"No decisions are made, because server.optimizer.enabled is false."}
 	case last == nil && cfg.Mode == policy.Off:

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/audit"
 	"github.com/scalws/scalws/agent/internal/wire"
 	"github.com/scalws/scalws/policy"
@@ -58,6 +59,20 @@ func (r *Reading) Samples() []Sample {
 		if usage, ok := r.Apps[app.ID]; ok {
 			s.usage(&usage)
 		}
+		tenant, name, _ := strings.Cut(app.ID, "/")
+		owner := agent.with("tenant", tenant).with("app", name)
+		for _, b := range app.Background {
+			_, name := config.SplitID(b.ID)
+			s := owner.part("background", name)
+			s.background(&b)
+			s.decisions(r.Decisions[b.ID])
+		}
+		for _, job := range app.Jobs {
+			// Prometheus keeps the label job for itself.
+			s := owner.with("name", job.Name)
+			s.prefix += "job_"
+			s.job(&job)
+		}
 	}
 	for _, pool := range r.Status.Pools {
 		s := agent.member("pool", pool.ID)
@@ -103,7 +118,7 @@ func (s subject) put(sample Sample) {
 	*s.all = append(*s.all, sample)
 }
 
-func addKnown[N uint64 | float64](s subject, name, help string, value *N) {
+func addKnown[N int | uint64 | float64](s subject, name, help string, value *N) {
 	if value != nil {
 		s.add(name, help, float64(*value))
 	}

@@ -75,6 +75,33 @@ func (s subject) duration(h wire.Histogram) {
 	})
 }
 
+func (s subject) background(b *admin.App) {
+	workers := map[admin.SlotState]int{}
+	for _, slot := range b.Slots {
+		workers[slot.State]++
+	}
+	for _, state := range slotStates {
+		if state != admin.SlotStandby {
+			s.with("state", string(state)).add("workers", "Background workers, by state.", float64(workers[state]))
+		}
+	}
+	s.add("target_workers", "Background workers that there should be.", float64(b.Target))
+	s.add("max_workers", "The setting workers.max.", float64(b.Max))
+	addKnown(s, "backlog_jobs", "Jobs that wait and run, as the backlog command last printed.", b.Backlog)
+}
+
+func (s subject) job(job *admin.Job) {
+	s.add("running", "1 while the job runs.", oneIf(job.Running))
+	if job.NextRun != nil {
+		s.add("next_run_timestamp_seconds", "When the job's timer fires next.", float64(job.NextRun.Unix()))
+	}
+	if last := job.LastRun; last != nil {
+		s.add("last_run_timestamp_seconds", "When the job's last run ended.", float64(last.Ended.Unix()))
+		s.add("last_run_succeeded", "1 if the last run exited with status 0, in time.", oneIf(last.Succeeded))
+		s.add("last_run_exit_status", "The last run's exit status, or 128 and the number of the signal that ended it.", float64(last.ExitStatus))
+	}
+}
+
 func (s subject) pool(pool *admin.Pool) {
 	s.add("active_sessions", "Sessions that run, held ones included.", float64(pool.Active))
 	s.add("held_sessions", "Sessions that a caller holds.", float64(pool.Held))

@@ -23,7 +23,7 @@ func Real(manager *units.Manager, dir units.Dir, user bool) Platform {
 	return Platform{
 		Systemd: manager, UnitDir: dir, Kernel: kernel{reclaiming: make(chan struct{}, 2)}, Disk: RealDisk{}, CheckAddress: sockets.CheckFree,
 		Listen:         func(path string, uid int, h link.Handler) (io.Closer, error) { return link.Listen(path, uid, h) },
-		ListenForForks: link.ListenForForks, Drift: drift.NewScanner().Look,
+		ListenForForks: link.ListenForForks, Drift: drift.NewScanner().Look, SearchDrift: drift.Search,
 		UnitLog: func(ctx context.Context, id, unit string, since time.Time) ([]string, error) {
 			return settledLog(ctx, user, id, unit, since)
 		},
@@ -114,4 +114,13 @@ func (RealDisk) List(dir string) (names []string) {
 		names = append(names, entry.Name())
 	}
 	return names
+}
+
+func (RealDisk) ReadHead(path string, bytes int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, bytes))
 }

@@ -29,6 +29,8 @@ type Platform struct {
 	CheckAddress func(listen string) error
 	// Drift says whether a release's code is still as it was deployed. It may wait for some milliseconds.
 	Drift func(drift.Code) drift.Finding
+	// SearchDrift is Drift for a command, which can wait for an answer that is up to date.
+	SearchDrift func(drift.Code) drift.Finding
 	// UnitLog returns the last lines that a unit of an app or pool has written.
 	UnitLog func(ctx context.Context, id, unit string, since time.Time) ([]string, error)
 }
@@ -70,6 +72,8 @@ type Kernel interface {
 // Disk holds the agent's own files.
 type Disk interface {
 	Read(path string) ([]byte, error)
+	// ReadHead is for a file that a tenant can make as large as it likes.
+	ReadHead(path string, bytes int64) ([]byte, error)
 	// List returns the names in a directory, and none if it is missing.
 	List(dir string) []string
 	// Write replaces a file in one step. WriteDurably also waits until that would survive a power cut.

@@ -23,7 +23,7 @@ var (
 const templateModule = "scalws_template.py"
 
 // Preloads reports whether the revision has a template, which its workers are forked from.
-func (r *Revision) Preloads() bool { return r.Runtime.Python.Preload }
+func (r *Revision) Preloads() bool { return r.Runtime.Python.Preload && !r.Runtime.Unserved }
 
 // TemplateModules returns the files that a template runs, by name.
 func TemplateModules() map[string]string {

@@ -13,8 +13,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/scalws/scalws/agent/config"
+	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/units"
 )
 
 // systemdPath is the PATH that systemd gives a service.
@@ -90,10 +93,11 @@ func Resolve(rt config.Runtime, owner Owner, generation int) (*Revision, error) 
 	if r.Follow, err = r.resolveAll(rt.Follow); err != nil {
 		return nil, fmt.Errorf("runtime.follow: %w", err)
 	}
-	switch rt.Type {
-	case config.Python:
+	switch {
+	case rt.Unserved:
+	case rt.Type == config.Python:
 		err = r.runPython()
-	case config.PHPFPM:
+	case rt.Type == config.PHPFPM:
 		err = r.runPHP()
 	default:
 		err = r.runCommand()
@@ -132,6 +136,15 @@ func (r *Revision) resolveAll(paths []string) (resolved []string, err error) {
 		resolved = append(resolved, path)
 	}
 	return resolved, nil
+}
+
+// Unit is what all the units that run a revision have in common.
+func (r *Revision) Unit(l layout.Layout, id string, stopTimeout time.Duration) units.Slot {
+	tenant, app, _ := strings.Cut(id, "/")
+	return units.Slot{
+		Tenant: tenant, App: app, Revision: r.ID, User: r.User, Directory: r.Directory, Writable: r.Writable,
+		Command: r.Argv(l.ServerConfig(id, r.ID)), StopTimeout: stopTimeout, EnvFile: filepath.Join(l.EnvDir(id, r.ID), layout.EnvFile),
+	}
 }
 
 // MayBeWrapped reports whether the command may be one, such as npm or a shell, that starts the server and passes no signal on to it.

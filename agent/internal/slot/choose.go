@@ -1,5 +1,7 @@
 package slot
 
+import "cmp"
+
 // A State is all that Next needs to know of a slot.
 type State struct {
 	Number  int
@@ -11,6 +13,8 @@ type State struct {
 	BackingOff bool
 	// Served says that its process has been in the rotation, and so may still work on what it was asked for.
 	Served bool
+	// Busy is the share of a core that it has lately used, where that is measured. The least busy worker goes first.
+	Busy float64
 }
 
 // MaxBootingStandbys bounds the memory that is promised to workers that nobody needs yet.
@@ -105,7 +109,7 @@ func nearest(slots []State, purpose Purpose) (best int) {
 func farthest(slots []State, purpose Purpose) (worst int) {
 	worst = -1
 	for i, s := range slots {
-		if s.Purpose == purpose && (worst < 0 || s.nearness() <= slots[worst].nearness()) {
+		if s.Purpose == purpose && (worst < 0 || cmp.Or(cmp.Compare(s.nearness(), slots[worst].nearness()), cmp.Compare(s.Busy, slots[worst].Busy)) <= 0) {
 			worst = i
 		}
 	}

@@ -73,10 +73,7 @@ func (t *Set) Follow(groups []workers.Group, slots *workers.Set, keepAsleep bool
 		}
 	}
 	t.keepSocket(len(own) > 0)
-	leaving := t.Count(isLeaving)
-	if t.Resize(own, false); t.Count(isLeaving) < leaving {
-		t.loop.AgainIn(0) // the unit's name is free again
-	}
+	t.Resize(own, false)
 	known := map[string]workers.Template{}
 	for i, g := range groups {
 		if t.forks(g) {

@@ -3,6 +3,7 @@ package workers
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/scalws/scalws/agent/internal/slot"
@@ -29,9 +30,6 @@ func backoff(failures int) time.Duration {
 // InCrashLoop reports whether the slot is a worker or a standby that keeps failing.
 func (s *Slot) InCrashLoop() bool { return s.Failures >= CrashLoopAfter && s.Purpose != slot.Leaving }
 
-// RetryAt is when a slot that has Failed is started again.
-func (s *Slot) RetryAt() time.Time { return s.retryAt }
-
 // RetryNow ends every back-off, since somebody may have mended the cause.
 func (set *Set) RetryNow() {
 	for _, s := range set.slots {
@@ -54,6 +52,7 @@ func (set *Set) Observed(unit string, state units.State) {
 
 func (set *Set) observed(s *Slot, state units.State) {
 	was := s.Process
+	s.Observed = set.loop.Now
 	s.Process, s.cgroup = state, cmp.Or(set.loop.Locate(s.Unit, state), s.cgroup)
 	replaced := was.PID != 0 && state.PID != 0 && state.PID != was.PID
 	switch {
@@ -165,4 +164,44 @@ func (set *Set) awaitHealth(s *Slot, health Health) {
 	case l.Due(s.Since.Add(timeout)) && !busy:
 		set.fail(s, fmt.Sprintf("was not ready within its start_timeout of %v: %s", timeout, set.front.WhyUnready(s)))
 	}
+}
+
+// AuditCrash records the failure of a worker that is started again, up to the one that makes a crash loop.
+func (set *Set) AuditCrash(s *Slot, cause string) {
+	if s.Failures < CrashLoopAfter {
+		set.loop.Audit("crash", policy.Failed, "", cause+"; it is started again.")
+	} else if s.Failures == CrashLoopAfter {
+		set.loop.Audit("crash", policy.Failed, "", fmt.Sprintf("%s. After %d failures in a row this is a crash loop: starts go on, up to %v apart.",
+			cause, CrashLoopAfter, MaxBackoff))
+	}
+}
+
+// Warnings name the first slot that is in a crash loop, and the first that max_memory is too low for.
+func Warnings(slots []*Slot) (warnings []string) {
+	if i := slices.IndexFunc(slots, (*Slot).InCrashLoop); i >= 0 {
+		s := slots[i]
+		warnings = append(warnings, fmt.Sprintf("%s is in a crash loop: it has failed %d times in a row. See journalctl -u %s.", s.Unit, s.Failures, s.Unit))
+	}
+	if i := slices.IndexFunc(slots, (*Slot).TooYoungToRecycle); i >= 0 {
+		warnings = append(warnings, slots[i].Unit+" is over workers.max_memory too soon after its start to be recycled. Raise the limit.")
+	}
+	return warnings
+}
+
+// ExplainWaits says what holds up a start, if anything does.
+func (set *Set) ExplainWaits() (why []string) {
+	l := set.loop
+	if refusal := set.OverBudget(); refusal != "" {
+		why = append(why, "A slot waits to start: "+refusal+".")
+	}
+	if len(set.waitingStarts) > 0 {
+		why = append(why, "A start waits for its turn: no more workers boot at once than the host has free cores for.")
+	}
+	for _, s := range set.slots {
+		if left := s.retryAt.Sub(l.Now).Round(time.Second); s.Failed() && s.Purpose == slot.Serving && left > 0 {
+			return append(why, fmt.Sprintf("A failed worker is started again in %v, at %s. scalwsctl logs %s shows why it failed; scalwsctl restart %[3]s deploys a fix.",
+				left, s.retryAt.UTC().Format("15:04:05 MST"), l.ID))
+		}
+	}
+	return why
 }

@@ -94,8 +94,10 @@ func (set *Set) followRevision(revision string, g Group, want slot.Want) {
 func (set *Set) states(slots []*Slot) []slot.State {
 	states := make([]slot.State, len(slots))
 	for i, s := range slots {
-		state := slot.State{Number: s.Number, Phase: s.Phase, Purpose: s.Purpose, Served: s.served || s.InRotation()}
-		if s.Phase.Is(slot.Draining, slot.FinalDrain) {
+		state := slot.State{Number: s.Number, Phase: s.Phase, Purpose: s.Purpose, Served: s.served || s.InRotation(), Busy: s.busy.share}
+		if s.Phase == slot.Draining && set.owner.Keeps != nil && set.owner.Keeps(s.Revision) {
+			s.left = set.loop.Now
+		} else if s.Phase.Is(slot.Draining, slot.FinalDrain) {
 			state.Drained = set.front.Drained(s)
 			state.Overdue = set.loop.Due(s.left.Add(set.owner.Settings(s.Revision).StopTimeout))
 		}

@@ -42,6 +42,10 @@ type Owner struct {
 	OOMKills *uint64
 	// UnitName, if set, names the one unit that each revision has, in place of numbered slots.
 	UnitName func(revision string) string
+	// Keeps, if set, reports whether a revision's drained workers stay for now, since they may be taken back.
+	Keeps func(revision string) bool
+	// Killed, if set, hears of a worker that had not exited by the end of its stop_timeout.
+	Killed func(s *Slot)
 }
 
 // A Set is all the slots of one app, of whichever revision.
@@ -86,6 +90,11 @@ func (set *Set) Count(match func(*Slot) bool) (n int) {
 // Has reports whether any slot is of that revision.
 func (set *Set) Has(revision string) bool { return len(set.of(revision)) > 0 }
 
+// HasOther reports whether any slot is of a revision that does not match.
+func (set *Set) HasOther(match func(revision string) bool) bool {
+	return slices.ContainsFunc(set.slots, func(s *Slot) bool { return !match(s.Revision) })
+}
+
 // Ready counts a revision's workers that have passed their probes, and are not standbys.
 func (set *Set) Ready(revision string) int {
 	return set.Count(func(s *Slot) bool {
@@ -123,6 +132,7 @@ func (set *Set) insert(s *Slot) {
 func (set *Set) remove(s *Slot) {
 	set.loop.Tenant.Booted(s.Unit)
 	set.front.Forget(s)
+	set.loop.AgainIn(0) // another may have waited for it to go
 	set.slots = slices.DeleteFunc(set.slots, func(other *Slot) bool { return other == s })
 }
 
@@ -135,6 +145,12 @@ func (set *Set) Adopt(unit string, state units.State) {
 		return
 	}
 	s.Process, s.Launched, s.left, s.cgroup = state, set.loop.Now, set.loop.Now, set.loop.Locate(unit, state)
+	if state.Active == "deactivating" && !state.Ended.IsZero() {
+		s.left = state.Ended
+	}
+	if state.Down() && state.TimedOut() && set.owner.Killed != nil {
+		set.owner.Killed(s)
+	}
 	set.insert(s)
 	s.Phase, s.Purpose = set.front.Recall(s)
 	s.served = s.Phase == slot.Draining

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/capacity"
 	"github.com/scalws/scalws/agent/internal/loop"
@@ -34,8 +35,9 @@ type Slot struct {
 	Detail string
 	// Failures counts those in a row.
 	Failures int
-	// Process is systemd's latest word on the unit.
-	Process units.State
+	// Process is systemd's latest word on the unit, which came at Observed.
+	Process  units.State
+	Observed time.Time
 
 	// cgroup is the last that the unit was seen to have, which may outlast its process.
 	cgroup string
@@ -45,6 +47,8 @@ type Slot struct {
 	startError error
 	// left is when it began to go. Its drain and its stop share one stop_timeout from then.
 	left time.Time
+	// killAt is the end of that, once its stop has begun. It stays zero if it had no process by then.
+	killAt time.Time
 	// served is set once its present process has been in the rotation.
 	served bool
 	// retryAt ends the back-off after a failure.
@@ -54,6 +58,7 @@ type Slot struct {
 	oomKills uint64
 	aging    aging
 	meter    capacity.Meter
+	busy     busyness
 }
 
 // Cgroup is the directory of the slot's cgroup, or "" if none has been seen.
@@ -61,6 +66,26 @@ func (s *Slot) Cgroup() string { return s.cgroup }
 
 // InRotation reports whether the slot may be given work.
 func (s *Slot) InRotation() bool { return s.Phase.Is(slot.InRotation, slot.Unready) }
+
+// Show is the slot as the status has it.
+func (s *Slot) Show() admin.Slot {
+	return admin.Slot{Unit: s.Unit, Route: s.Route, State: s.State(), PID: s.Process.PID, Since: s.Since.UTC(), Detail: s.Detail}
+}
+
+// State sums up its phase and its purpose.
+func (s *Slot) State() admin.SlotState {
+	switch {
+	case s.Failed():
+		return admin.SlotFailed
+	case s.Phase.Is(slot.Starting, slot.Unready, slot.Thawing):
+		return admin.SlotStarting
+	case s.Phase.Is(slot.Ready, slot.InRotation):
+		return admin.SlotReady
+	case s.Phase == slot.Frozen:
+		return admin.SlotStandby
+	}
+	return admin.SlotDraining
+}
 
 // Failed reports whether the slot is being stopped, or waits, in order to be started again.
 func (s *Slot) Failed() bool {
@@ -78,7 +103,7 @@ func (set *Set) apply(s *Slot, event slot.Event) (legal bool) {
 	s.Phase, s.Since, s.served = next, l.Now, (s.served || s.InRotation()) && effects&slot.ForgetProcess == 0
 	if effects&slot.ForgetProcess != 0 {
 		set.front.Reset(s)
-		s.aging, s.meter, s.job = aging{minAge: s.aging.minAge}, capacity.Meter{}, 0
+		s.aging, s.meter, s.busy, s.job = aging{minAge: s.aging.minAge}, capacity.Meter{}, busyness{}, 0
 	}
 	if effects&slot.EndBoot != 0 {
 		l.Tenant.Booted(s.Unit)
@@ -136,6 +161,9 @@ func (set *Set) runJob(s *Slot) {
 		l.Thaw(s.Unit, s.cgroup, done)
 	default:
 		timeout := set.owner.Settings(s.Revision).StopTimeout
+		if s.Process.PID != 0 {
+			s.killAt = s.left.Add(timeout)
+		}
 		l.Stop(s.Unit, s.cgroup, timeout, max(s.left.Add(timeout).Sub(l.Now), min(leastGrace, timeout)), done)
 	}
 }
@@ -148,7 +176,10 @@ func (set *Set) jobEnded(s *Slot, job slot.Effects, err error) {
 	case !awaited:
 	case err == nil:
 		if set.apply(s, slot.JobDone); s.Phase == slot.Stopped {
-			s.Process = units.State{}
+			if !s.killAt.IsZero() && !set.loop.Now.Before(s.killAt) && set.owner.Killed != nil {
+				set.owner.Killed(s)
+			}
+			s.Process, s.killAt = units.State{}, time.Time{}
 		}
 	case job == slot.StopJob:
 		set.loop.Logf("%v", err)
