@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
 	"github.com/scalws/scalws/units"
 )
@@ -23,7 +23,8 @@ func execCommand() cli.Command {
 		AppsOnly: true,
 		Summary:  "run a command as an app",
 		Description: `Run COMMAND with the app's user, environment and slice, in its directory as it is on
-disk now, and exit with its status. No shell runs. Put -- before COMMAND.`,
+disk now, and exit with its status. No shell runs. Put -- before COMMAND.
+A tenant's operators need no sudo. Their command gets pipes, and no terminal.`,
 		Examples: []cli.Example{
 			{Purpose: "Migrate, then deploy.", Line: "sudo scalwsctl exec portal -- python manage.py migrate && sudo scalwsctl restart portal"},
 			{Purpose: "Look around as the app's user.", Line: "sudo scalwsctl exec shop -- bash"},
@@ -33,9 +34,13 @@ disk now, and exit with its status. No shell runs. Put -- before COMMAND.`,
 }
 
 func runExec(ctx context.Context, env *cli.Env, args []string) error {
-	client, app, err := reachableApp(ctx, env, args[0])
+	client, app, system, err := reachableApp(ctx, env, args[0])
 	if err != nil {
 		return err
+	}
+	app, _ = config.SplitID(app)
+	if os.Geteuid() != 0 && system {
+		return execThroughAgent(ctx, client, app, args[1:])
 	}
 	result, err := client.Steer(ctx, app, admin.Exec, 0)
 	if err != nil {
@@ -44,9 +49,6 @@ func runExec(ctx context.Context, env *cli.Env, args []string) error {
 	setup := result.Task
 	if setup == nil {
 		return errors.New("the agent's answer describes no task; restart scalwsd if it was just upgraded")
-	}
-	if setup.User != "" && os.Geteuid() != 0 {
-		return fmt.Errorf("only root can run a command as %s; use sudo", setup.User)
 	}
 	task := units.Task{User: setup.User, Directory: setup.Directory, Writable: setup.Writable, EnvFile: setup.EnvFile, Command: args[1:]}
 	task.Tenant, task.App, _ = strings.Cut(app, "/")
@@ -65,18 +67,18 @@ func runExec(ctx context.Context, env *cli.Env, args []string) error {
 }
 
 // reachableApp returns the id of an app or a pool whose manager and journal this process can reach.
-func reachableApp(ctx context.Context, env *cli.Env, name string) (*admin.Client, string, error) {
+func reachableApp(ctx context.Context, env *cli.Env, name string) (_ *admin.Client, id string, system bool, _ error) {
 	client, err := env.Client()
 	if err != nil {
-		return nil, "", err
+		return nil, "", false, err
 	}
 	status, err := client.Status(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, "", false, err
 	}
-	id, err := status.FindID(name)
+	id, err = status.FindID(name)
 	if err == nil && status.Manager == "sandbox" {
 		err = errors.New("this agent's systemd and journal are private to its sandbox; run scalwsd with --user, or as a service")
 	}
-	return client, id, err
+	return client, id, status.Manager == "system", err
 }

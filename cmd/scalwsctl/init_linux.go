@@ -21,7 +21,8 @@ func initCommand() cli.Command {
 		Summary: "print a configuration for a Node.js, Python, PHP or Ruby project",
 		Description: `Recognise the project in DIR, or in the working directory, and print a commented
 file for conf.d. Its address is one that no configured app and no program has.
-Runs none of the project's code, and changes nothing.`,
+It carries over a Procfile or a pm2 ecosystem file, and says what it could not.
+Of the project's code it runs only an ecosystem file, and never as root.`,
 		Examples: []cli.Example{
 			{Purpose: "Add an app.", Line: "scalwsctl init /srv/shop | sudo tee /etc/scalws/conf.d/shop.yaml && sudo scalwsctl reload"},
 			{Purpose: "Add one to a tenant.", Line: "scalwsctl init --tenant acme --listen 127.0.0.1:8081 /srv/blog"},
@@ -46,6 +47,9 @@ func setupInit(flags *pflag.FlagSet) cli.Run {
 		choices.Existing, _ = config.LoadOffline(*path) // a first app has none to join
 		text, err := found.Entry(choices)
 		env.Stdout.Verbatim(text)
+		for _, note := range found.Notes {
+			env.Stderr.Linef("scalwsctl: note: %s", note)
+		}
 		return err
 	}
 }

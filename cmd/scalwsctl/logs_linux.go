@@ -5,12 +5,16 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/cmd/scalwsctl/internal/cli"
 	"github.com/scalws/scalws/units"
 )
@@ -20,47 +24,52 @@ func logsCommand() cli.Command {
 		Name:    "logs",
 		Args:    []string{"APP"},
 		Summary: "show what an app's workers and proxy wrote",
-		Description: `Show the journal of all the app's slots and revisions, and of its proxy, with each
-line's unit. Given as tenant/app, it works with the agent down and for a removed app.
-APP may be a pool, whose sessions' lines are shown.`,
+		Description: `Show the journal of all the app's workers, jobs and revisions, and of its proxy, with
+each line's unit. Given as tenant/app, it works with the agent down and for a removed
+app. APP may be a pool, whose sessions' lines are shown. A tenant's operators need no sudo.`,
 		Examples: []cli.Example{
 			{Purpose: "Watch a deploy.", Line: "sudo scalwsctl logs shop -f"},
 			{Purpose: "Read the last hour.", Line: "sudo scalwsctl logs shop --since -1h"},
 		},
 		Setup: func(flags *pflag.FlagSet) cli.Run {
-			follow := flags.BoolP("follow", "f", false, "wait for new lines")
-			lines := flags.StringP("lines", "n", "", "show only the last `N` lines")
-			since := flags.String("since", "", "start at `TIME`, as journalctl reads it")
+			var query admin.LogQuery
+			flags.BoolVarP(&query.Follow, "follow", "f", false, "wait for new lines")
+			flags.StringVarP(&query.Lines, "lines", "n", "", "show only the last `N` lines")
+			flags.StringVar(&query.Since, "since", "", "start at `TIME`, as journalctl reads it")
 			asJSON := jsonFlag(flags)
 			return func(ctx context.Context, env *cli.Env, args []string) error {
-				options := []string{"--output=with-unit", "--no-hostname"}
-				for option, wanted := range map[string]bool{
-					"--follow": *follow, "--lines=" + *lines: *lines != "", "--since=" + *since: *since != "", "--output=json": *asJSON,
-				} {
-					if wanted {
-						options = append(options, option)
-					}
-				}
-				return showLogs(ctx, env, args[0], options)
+				query.JSON = *asJSON
+				return showLogs(ctx, env, args[0], query)
 			}
 		},
 	}
 }
 
-func showLogs(ctx context.Context, env *cli.Env, name string, options []string) error {
-	_, id, err := reachableApp(ctx, env, name)
+func showLogs(ctx context.Context, env *cli.Env, name string, query admin.LogQuery) error {
+	client, id, system, err := reachableApp(ctx, env, name)
 	if strings.Contains(name, "/") && (errors.Is(err, admin.ErrDown) || errors.Is(err, admin.ErrNotFound)) {
 		env.Stderr.Text("scalwsctl: showing what the journal has, although: " + err.Error())
-		id, err = name, nil
+		id, system, err = name, false, nil
 	}
 	if err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	tenant, app, _ := strings.Cut(id, "/")
-	if err := cli.HandOver(units.LogCmd(ctx, tenant, app, options...)); ctx.Err() == nil {
-		return err
+	id, _ = config.SplitID(id)
+	if tenant, app, _ := strings.Cut(id, "/"); system && !mayReadJournal() {
+		err = client.Logs(ctx, id, query, os.Stdout)
+	} else {
+		err = cli.HandOver(units.LogCmd(ctx, tenant, app, query.Options()...))
 	}
-	return nil
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// mayReadJournal tries the system's own file, which holds the lines of all tenants.
+func mayReadJournal() bool {
+	files, _ := filepath.Glob("/*/log/journal/*/system.journal")
+	return os.Geteuid() == 0 || slices.ContainsFunc(files, func(path string) bool { return unix.Access(path, unix.R_OK) == nil })
 }

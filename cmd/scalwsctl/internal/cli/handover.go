@@ -20,3 +20,6 @@ func HandOver(cmd *exec.Cmd) error {
 	}
 	return err
 }
+
+// Exit makes the exit status of a command that ran elsewhere this program's.
+func Exit(status int) error { return exitStatus(status) }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/scalws/scalws/agent/config"
 )
@@ -38,7 +39,11 @@ func (p *Project) Entry(c Choices) (string, error) {
 			b.WriteString(text + "\n")
 		}
 	}
-	fmt.Fprintf(&b, "# A %s app. Save this in /etc/scalws/conf.d/, then run scalwsctl reload.\ntenants:\n", p.kind)
+	fmt.Fprintf(&b, "# A %s app. Save this in /etc/scalws/conf.d/, then run scalwsctl reload.\n", p.kind)
+	for _, note := range p.Notes {
+		b.WriteString("# Note: " + strings.Map(printable, note) + "\n")
+	}
+	b.WriteString("tenants:\n")
 	write(1, line{scalar(tenant), "", "an owner: one Unix user, one set of limits"})
 	// A tenant that exists has its user already, and no file overrides another.
 	if c.Owner != "" && !slices.ContainsFunc(existing.Tenants, func(t *config.Tenant) bool { return t.Name == tenant }) {
@@ -46,8 +51,10 @@ func (p *Project) Entry(c Choices) (string, error) {
 	}
 	write(2, line{"# limits", "{memory: 1G, cpu: 100%}", "for all the tenant's workers together"}, line{key: "apps"})
 	write(3, line{key: scalar(name)})
-	write(4, line{"listen", scalar(cmp.Or(c.Listen, freeAddress(existing))), "point nginx or Caddy here"},
-		line{"# hosts", "[" + name + ".example.com]", "its names, for scalwsctl front"})
+	if !p.unserved {
+		write(4, line{"listen", scalar(cmp.Or(c.Listen, freeAddress(existing))), "point nginx or Caddy here"},
+			line{"# hosts", "[" + name + ".example.com]", "its names, for scalwsctl front"})
+	}
 	write(4, append(p.app, line{key: "runtime"})...)
 	write(5, p.runtime...)
 	if p.scales {
@@ -56,17 +63,41 @@ func (p *Project) Entry(c Choices) (string, error) {
 			scaling = line{"scaling", "{type: demand, size_by: cpu}", "an event loop needs another worker only when it is busy computing"}
 		}
 		b.WriteString("        # Warning: several workers share the app's files, but not its memory. If it keeps its state in\n" +
-			"        # either, as Node-RED does, set max: 1. During a deploy, two run for a moment even then.\n")
+			"        # either, as Node-RED does, set max: 1. Add deploy: {overlap: false} so that a deploy runs no second.\n")
 		write(4, line{key: "workers"})
-		write(5, line{"min", "1", ""}, line{"max", "4", ""}, line{"autoscale", "auto", "recommend only records what it would do"},
+		write(5, line{"min", fmt.Sprint(max(p.least, 1)), ""}, line{"max", fmt.Sprint(max(p.least, 4)), ""}, line{"autoscale", "auto", "recommend only records what it would do"},
 			scaling,
 			line{"on_reload", "keep", "a deploy under load keeps today's workers"})
 		write(5, p.workers...)
+	}
+	if p.before != nil {
+		write(4, line{key: "deploy"})
+		write(5, line{"before", list(p.before...), "runs once in each new release, before its workers start"})
+	}
+	for _, section := range []struct {
+		key       string
+		processes []process
+	}{{"background", p.background}, {"jobs", p.jobs}} {
+		if len(section.processes) > 0 {
+			write(4, line{key: section.key})
+		}
+		for _, process := range section.processes {
+			write(5, line{key: scalar(process.name)})
+			write(6, append([]line{{"command", list(process.command...), ""}}, process.settings...)...)
+		}
 	}
 	if _, err := config.Parse([]config.Source{{Path: "entry", Text: b.String()}}); err != nil {
 		return "", err
 	}
 	return b.String(), nil
+}
+
+// printable keeps a project's text from ending the comment that it is in.
+func printable(r rune) rune {
+	if !unicode.IsPrint(r) {
+		return ' '
+	}
+	return r
 }
 
 // baseName looks past the directories that hold a release of any project.

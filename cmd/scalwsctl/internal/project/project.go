@@ -22,13 +22,20 @@ type Project struct {
 	scales bool
 	// eventLoop is set where one thread serves any number of requests.
 	eventLoop bool
+	// unserved is set for a project with no web server, and least where it says how many workers it has.
+	unserved bool
+	least    int
+
+	before           []string
+	background, jobs []process
+	// Notes say what could not be carried over from a Procfile or from pm2.
+	Notes []string
 }
 
 // A line is one setting, with its value as YAML, and why it is there.
 type line struct{ key, value, why string }
 
-// Recognise only reads files. Node.js comes last, since the others' projects
-// often have a package.json for their assets.
+// Recognise changes nothing. Node.js comes last, since the others' projects often have a package.json for their assets.
 func Recognise(dir string) (*Project, error) {
 	// Symlinks are kept, so that a restart follows "current" to the next release.
 	dir, err := filepath.Abs(dir)
@@ -38,13 +45,18 @@ func Recognise(dir string) (*Project, error) {
 	if _, err := os.ReadDir(dir); err != nil {
 		return nil, fmt.Errorf("%w; name the project's directory", err)
 	}
-	for _, recognise := range []func(*Project) error{(*Project).php, (*Project).python, (*Project).rack, (*Project).node} {
-		p := &Project{dir: dir}
-		if err := recognise(p); err != nil || p.kind != "" {
-			return p, err
+	p := &Project{dir: dir}
+	for _, recognise := range []func() error{p.php, p.python, p.rack, p.node} {
+		if err := recognise(); err != nil {
+			return nil, err
+		} else if p.kind != "" {
+			break
 		}
 	}
-	return nil, fmt.Errorf("%s has no index.php, Python app, config.ru, or Node.js server that is known here; "+
+	if err := p.moveIn(); err != nil || p.kind != "" {
+		return p, err
+	}
+	return nil, fmt.Errorf("%s has no index.php, Python app, config.ru, Procfile, ecosystem file or Node.js server that is known here; "+
 		"name the project's directory, or write an entry with type: exec (see man scalws.yaml)", dir)
 }
 

@@ -39,6 +39,9 @@ func Explain(s admin.Status, name string) (Explanation, error) {
 			e.scaling = ""
 		}
 		e.cpu, e.Warnings = cpu(app.Window), append(e.Warnings, app.Warnings...)
+		for _, b := range app.Background {
+			e.Why = append(e.Why, fmt.Sprintf("The background workers %s are %d, of a target of %d; scalwsctl explain %[1]s says why.", b.ID, b.Ready, b.Target))
+		}
 		for _, slot := range app.Slots {
 			if slot.State != admin.SlotReady && slot.State != admin.SlotStandby {
 				e.UnreadySlots = append(e.UnreadySlots, slot)

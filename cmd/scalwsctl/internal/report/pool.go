@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
@@ -52,9 +50,7 @@ func (p *Printer) Sessions(sessions []admin.Session, now time.Time) {
 		p.Text("No sessions. 'scalwsctl acquire POOL IDENTITY' starts one.")
 		return
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "IDENTITY\tSTATE\tHELD\tSINCE\tPID\tMEMORY\tDETAIL")
+	rows := []string{"IDENTITY\tSTATE\tHELD\tSINCE\tPID\tMEMORY\tDETAIL"}
 	for _, s := range sessions {
 		pid, memory := "-", "-"
 		if s.PID != 0 {
@@ -63,12 +59,9 @@ func (p *Printer) Sessions(sessions []admin.Session, now time.Time) {
 		if s.MemoryBytes != nil {
 			memory = size(*s.MemoryBytes)
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s ago\t%s\t%s\t%s\n", strings.Map(harmless, s.Identity), s.State, held(s, now), age(now.Sub(s.Since)), pid, memory, s.Detail)
+		rows = append(rows, row(s.Identity, string(s.State), held(s, now), age(now.Sub(s.Since))+" ago", pid, memory, s.Detail))
 	}
-	_ = table.Flush()
-	for line := range strings.Lines(text.String()) {
-		p.Text(strings.TrimRight(line, " \n"))
-	}
+	p.table(rows)
 }
 
 func held(s admin.Session, now time.Time) string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -16,7 +17,10 @@ func Only(s admin.Status, name string) (admin.Status, error) {
 	if err != nil {
 		return s, err
 	}
-	s.Apps = slices.DeleteFunc(slices.Clone(s.Apps), func(app admin.App) bool { return app.ID != id })
+	app, err := s.FindApp(id)
+	if s.Apps = []admin.App{}; err == nil {
+		s.Apps = append(s.Apps, app)
+	}
 	s.Pools = slices.DeleteFunc(slices.Clone(s.Pools), func(pool admin.Pool) bool { return pool.ID != id })
 	s.Tenants = slices.DeleteFunc(slices.Clone(s.Tenants), func(t admin.Tenant) bool { return t.Name != tenantOf(id) })
 	return s, nil
@@ -56,15 +60,55 @@ func (p *Printer) app(app admin.App, tenant admin.Tenant, now time.Time) {
 	dot := stateDot(app.State)
 	p.line(dot, span{bold, " " + app.ID}, plain(" - "), span{dot.style, string(app.State)}, plain(lasting(app.Since, now)))
 	p.field("Warning", yellow, slices.Concat(app.Warnings, tenant.Warnings)...)
-	p.field("Listen", unstyled, app.Listen)
-	p.field("Runtime", unstyled, runtime(app))
-	p.field("Scaling", unstyled, scaling(app.Mode, app.Policy, app.Paused))
-	p.field("Workers", unstyled, workers(app))
-	p.field("Load", unstyled, load(app)...)
-	p.field("CPU", unstyled, cpu(app.Window)...)
-	p.field("Memory", unstyled, memory(app, tenant))
+	_, background := config.SplitID(app.ID)
+	if app.Listen != "" {
+		p.field("Listen", unstyled, app.Listen)
+	}
+	if background == "" {
+		p.field("Runtime", unstyled, runtime(app))
+	}
+	if app.Listen != "" || background != "" {
+		p.field("Scaling", unstyled, scaling(app.Mode, app.Policy, app.Paused))
+		p.field("Workers", unstyled, workers(app))
+	}
+	if app.Listen != "" {
+		p.field("Load", unstyled, load(app)...)
+		p.field("CPU", unstyled, cpu(app.Window)...)
+	}
+	if app.Backlog != nil {
+		p.field("Backlog", unstyled, Count(*app.Backlog, "job"))
+	}
+	if background == "" {
+		p.field("Memory", unstyled, memory(app, tenant))
+	}
+	p.jobs(app.Jobs, now)
 	p.reasons(app.Why, app.LastDecision, now)
-	p.slots(slices.Concat(app.Templates, app.Slots), tenant.Slice, now)
+	if app.Listen != "" || background != "" {
+		p.slots(slices.Concat(app.Templates, app.Slots), tenant.Slice, app.Listen != "", now)
+	}
+	for _, b := range app.Background {
+		p.line()
+		p.app(b, admin.Tenant{Slice: tenant.Slice}, now)
+	}
+}
+
+func (p *Printer) jobs(jobs []admin.Job, now time.Time) {
+	var lines []string
+	for _, job := range jobs {
+		text := job.Name + ", on " + strings.TrimSpace(job.Schedule+" "+job.Timezone) + ": "
+		if last := job.LastRun; last == nil {
+			text += "no run has ended yet"
+		} else {
+			text += "the last run " + last.Outcome + ", " + age(now.Sub(last.Ended)) + " ago"
+		}
+		if job.Running {
+			text += "; running now"
+		} else if job.NextRun != nil {
+			text += "; next in " + age(job.NextRun.Sub(now)) + ", at " + job.NextRun.Local().Format(time.DateTime+" MST")
+		}
+		lines = append(lines, text)
+	}
+	p.field("Jobs", unstyled, lines...)
 }
 
 func (p *Printer) reasons(why []string, decision *admin.Entry, now time.Time) {
@@ -82,7 +126,7 @@ func (p *Printer) field(label string, s style, lines ...string) {
 	}
 }
 
-func (p *Printer) slots(slots []admin.Slot, slice string, now time.Time) {
+func (p *Printer) slots(slots []admin.Slot, slice string, takeRequests bool, now time.Time) {
 	if len(slots) == 0 {
 		p.field("Slots", unstyled, "none")
 		return
@@ -96,8 +140,10 @@ func (p *Printer) slots(slots []admin.Slot, slice string, now time.Time) {
 		rest := lasting(slot.Since, now)
 		if slot.MemoryBytes != nil {
 			rest += fmt.Sprintf(", PID %d, holding %s", slot.PID, size(*slot.MemoryBytes))
-		} else if slot.PID != 0 {
+		} else if slot.PID != 0 && takeRequests {
 			rest += fmt.Sprintf(", PID %d, %d in flight", slot.PID, slot.InFlight)
+		} else if slot.PID != 0 {
+			rest += fmt.Sprintf(", PID %d", slot.PID)
 		}
 		if slot.Forked {
 			rest += ", forked"
