@@ -29,7 +29,7 @@ type death struct {
 type tally struct {
 	sent                                   map[string]int
 	withProxy, withWorker, lost, sentAgain int
-	visits, visitsWithoutAgent             int
+	visits, visitsWithoutAgent, jobs       int
 	// slowestNeighbour is the longest that a request to the other tenant's awake app took.
 	slowestNeighbour time.Duration
 }
@@ -43,8 +43,8 @@ func (t tally) total() (n int) {
 
 func (t tally) String() string {
 	return fmt.Sprintf("%d requests, %v: %d open in a killed proxy, %d in a killed or hung worker, %d lost otherwise; %d GETs were sent again; "+
-		"the slowest answer of %s took %v; %d visits to sessions, of which %d failed while no agent ran",
-		t.total(), t.sent, t.withProxy, t.withWorker, t.lost, t.sentAgain, blog, t.slowestNeighbour.Round(time.Millisecond), t.visits, t.visitsWithoutAgent)
+		"the slowest answer of %s took %v; %d visits to sessions, of which %d failed while no agent ran; %d background jobs",
+		t.total(), t.sent, t.withProxy, t.withWorker, t.lost, t.sentAgain, blog, t.slowestNeighbour.Round(time.Millisecond), t.visits, t.visitsWithoutAgent, t.jobs)
 }
 
 func (s *soak) account(reports []testbed.Report, deliveries map[string][]testbed.Delivery) {

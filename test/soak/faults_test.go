@@ -25,6 +25,7 @@ var faults = []fault{
 	{"restart", func(s *soak) { s.Ctl("restart", shop) }},
 	{"restart another", func(s *soak) { s.Ctl("restart", []string{wiki, cold, sessions}[s.random.IntN(3)]) }},
 	{"reload", func(s *soak) { s.release++; s.reload() }},
+	{"rollback", func(s *soak) { s.Ctl("restart", shop); s.Ctl("rollback", shop) }},
 	{"concurrent commands", (*soak).commandAtOnce},
 	{"app comes and goes", (*soak).hostGuest},
 	{"bad config", func(s *soak) { s.reloadInVain("tenants: [") }},

@@ -20,6 +20,7 @@ const (
 	guest    = "acme/guest"
 	forked   = "acme/forked"
 	sessions = "acme/agents"
+	mail     = "acme/shop.mail"
 	blog     = "beta/blog"
 	nap      = "beta/nap"
 
@@ -51,17 +52,26 @@ tenants:
       shop:
         listen: `+shopAddress+`
         response_timeout: 2s
-        runtime: {<<: *node, env: {STALL_UNTIL: 0, RELEASE: %d, %s}}
+        runtime: {<<: *node, env: {STALL_UNTIL: 0, QUEUE: "{{dir}}/queue", RELEASE: %d, %s}}
+        deploy: {before: [sh, -c, "echo ran >> ../migrations"]}
+        background:
+          mail:
+            command: [node, worker.js]
+            workers: {min: 0, max: 3, scaling: {hold: 500ms}}
+            backlog: {command: [sh, count], per_worker: 5, every: 300ms}
+        jobs: {tick: {command: [sh, -c, "mkdir ../lock && sleep 1 && rmdir ../lock"], schedule: "*:*:0/2"}}
         routes: [{path: /api, runtime: *node}]
         workers: {min: 2, max: 4, standby: 1, stop_timeout: 5s, on_reload: keep, max_requests: 5000,
           target_concurrency: 16, autoscale: auto, scaling: {type: demand, hold: 2s}}
       wiki:
         listen: `+wikiAddress+`
+        deploy: {overlap: false}
         runtime: {type: php-fpm, directory: "{{dir}}/wiki/public", php: {max_children: 2}}
       cold: {listen: `+coldAddress+`, runtime: *node, workers: {min: 0, max: 1, idle_timeout: 200ms}}
       forked:
         listen: `+forkedAddress+`
         runtime: {type: python, directory: "{{dir}}/forked", app: "app:app", process_pool: true, preload: true}
+        deploy: {watch: 1s}
         workers: {min: 2, max: 3, standby: 1, stop_timeout: 5s, max_requests: 200}
       %s
     pools:
@@ -110,7 +120,7 @@ func (s *soak) settle() {
 			}
 		}
 		running := slices.DeleteFunc(s.ActiveUnits("scalws-*@*.service"), func(unit string) bool {
-			return slices.ContainsFunc([]string{cold, nap, sessions}, func(id string) bool { return strings.HasPrefix(unit, "scalws-"+dashed(id)) })
+			return slices.ContainsFunc([]string{cold, nap, sessions, shop + "-mail."}, func(id string) bool { return strings.HasPrefix(unit, "scalws-"+dashed(id)) })
 		})
 		slices.Sort(known)
 		if slices.Sort(running); !slices.Equal(known, running) {

@@ -27,6 +27,7 @@ type soak struct {
 	t      *testing.T
 	random *rand.Rand
 	agent  *testbed.Agent
+	queue  *testbed.Queue
 
 	// The run goes on until it has lasted for length and sent so many requests.
 	began    time.Time
@@ -65,6 +66,8 @@ func TestSoak(t *testing.T) {
 		b.InstallApp("php", "wiki")
 		b.InstallApp("forked", "forked")
 		b.InstallApp("session", "session")
+		b.InstallApp("queue", "app")
+		s.queue = b.NewQueue()
 		s.agent = b.Serve(s.config())
 		s.settle()
 		neighbours := b.PIDs(blog)
@@ -80,6 +83,7 @@ func TestSoak(t *testing.T) {
 		s.runUntil(1, faults)
 
 		s.judgeFootprints()
+		s.accountJobs()
 		if now := b.PIDs(blog); !slices.Equal(now, neighbours) {
 			t.Errorf("the other tenant's workers are %v, want still %v", now, neighbours)
 		}
@@ -114,6 +118,7 @@ func (s *soak) round(next func() fault) {
 	var names []string
 	for end := time.Now().Add(roundLength); time.Now().Before(end); {
 		loads[0].WaitMore(50 + s.random.IntN(200))
+		s.addJobs()
 		f := next()
 		s.faults[f.name]++
 		names = append(names, time.Now().Format("15:04:05.000 ")+f.name)

@@ -12,7 +12,8 @@
 // Settings come from the environment, or else from a file of the same name in the
 // working directory, which can change without making a new revision:
 //          BOOT_BURN_MS, BOOT_DELAY_MS, CRASH_AFTER_MS (0 is before listening), ALLOCATE_MIB,
-//          IGNORE_SIGTERM, NEVER_READY, LISTEN_PORT (instead of $PORT),
+//          IGNORE_SIGTERM, NEVER_READY, FAIL_REQUESTS and EXTRA_DELAY_MS (for those with an id),
+//          LISTEN_PORT (instead of $PORT),
 //          KEEP_ALIVE_MS (closes idle connections, unannounced).
 //          STALL_UNTIL (Unix ms) is read for each request, and holds its answer.
 //
@@ -30,6 +31,8 @@ const slot = process.env.SCALWS_SLOT ?? '-';
 const release = read('release') ?? '';
 const neverReady = setting('NEVER_READY');
 const keepAliveMs = Number(setting('KEEP_ALIVE_MS') ?? 0);
+const failRequests = setting('FAIL_REQUESTS');
+const extraDelayMs = Number(setting('EXTRA_DELAY_MS') ?? 0);
 const kept = [];
 let unready = false;
 
@@ -91,12 +94,12 @@ function serve(request, response) {
   const echo = { id, slot, release, method, url, pid: process.pid, uid: process.getuid(), cwd: process.cwd(), bytes: 0 };
   if (pathname === '/echo') Object.assign(echo, { headers, env: process.env });
   const answer = () => {
-    response.statusCode = neverReady || (unready && pathname === '/healthz') ? 503 : Number(query.get('status') ?? 200);
+    response.statusCode = neverReady || (unready && pathname === '/healthz') ? 503 : Number(query.get('status') ?? (id && failRequests ? 500 : 200));
     response.setHeader('Content-Type', 'application/json');
     response.end(JSON.stringify(echo));
   };
   request.on('data', (chunk) => (echo.bytes += chunk.length));
-  const answerInTime = () => setTimeout(answer, Math.max(Number(query.get('delay')), stallLeft()));
+  const answerInTime = () => setTimeout(answer, Math.max(Number(query.get('delay')) + (id ? extraDelayMs : 0), stallLeft()));
   const askBackend = () => http.get({ host: '127.0.0.1', port: query.get('via') }, (reply) => reply.resume().on('end', answerInTime));
   request.on('end', query.has('via') ? askBackend : answerInTime);
 }

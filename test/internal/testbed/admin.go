@@ -20,12 +20,14 @@ func (b *Bed) Status() (status admin.Status) {
 	return status
 }
 
-// App returns one app's status, which is zero if there is no such app.
+// App returns one app's status, which is zero if there is no such app. It also finds background workers.
 func (b *Bed) App(id string) admin.App {
 	b.t.Helper()
 	for _, app := range b.Status().Apps {
-		if app.ID == id {
-			return app
+		for _, app := range append(app.Background, app) {
+			if app.ID == id {
+				return app
+			}
 		}
 	}
 	return admin.App{}

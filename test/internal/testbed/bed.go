@@ -162,7 +162,7 @@ func (b *Bed) resetSystem() {
 	for _, path := range freezers {
 		_ = os.WriteFile(path, []byte("0"), 0) // fails only if the unit has ended
 	}
-	b.Exec("systemctl", "stop", "scalws*.socket")
+	b.Exec("systemctl", "stop", "scalws*.socket", "scalws*.timer")
 	b.Exec("systemctl", "stop", "scalws*")
 	b.Exec("systemctl", "reset-failed", "scalws*")
 	b.Exec("swapoff", "--all")

@@ -28,7 +28,7 @@ var binaries = sync.OnceValues(func() (dir string, err error) {
 	// Under the race detector, a proxy for each test would be too slow for two cores.
 	for _, args := range [][]string{
 		{fmt.Sprint("-race=", race), "./cmd/scalwsd"},
-		{"./cmd/scalws-proxy", "./cmd/scalws-fork", "./cmd/scalwsctl"},
+		{"./cmd/scalws-proxy", "./cmd/scalws-fork", "./cmd/scalws-helper", "./cmd/scalwsctl"},
 	} {
 		build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", built + "/"}, args...)...)
 		build.Dir = root
