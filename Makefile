@@ -51,7 +51,7 @@ simulation:
 mutants:
 	go test -tags mutants -count=1 -timeout=0 -v -run Mutants ./agent
 
-RECONCILER := $(addprefix ./agent/internal/,app front install loop pool slot workers)
+RECONCILER := $(addprefix ./agent/internal/,app background front install jobs loop pool slot workers)
 cover:
 	@mkdir -p bin
 	go test -coverprofile bin/cover.out -coverpkg $(shell echo ./agent $(RECONCILER) | tr ' ' ,) ./agent $(RECONCILER)

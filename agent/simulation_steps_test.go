@@ -162,7 +162,7 @@ func (s *story) restore() {
 // load checks that no request which a proxy has accepted is lost, unless something has crashed or is broken.
 func (s *story) load() {
 	// If the app is stopped before its first migration has ended, nothing can answer.
-	if app := s.app(victimApp); regexp.MustCompile("Revision " + app.Revision + `\S* waits for its deploy.before`).MatchString(strings.Join(app.Why, " ")) ||
+	if app := s.app(victimApp); regexp.MustCompile("Revision "+app.Revision+`\S* waits for its deploy.before`).MatchString(strings.Join(app.Why, " ")) ||
 		app.State == admin.AppStopping && s.onDisk().before != "" {
 		return
 	}

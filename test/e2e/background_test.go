@@ -24,10 +24,6 @@ func releaseConfig(lines ...string) string {
 		`runtime: {type: node, directory: "{{dir}}/current", command: [node, server.js], env: {QUEUE: "{{dir}}/queue"}}`), "\n  ") + "\n")
 }
 
-func entriesOf(b *testbed.Bed, id, rule string, events ...string) []admin.Entry {
-	return slices.DeleteFunc(b.Entries(id, events...), func(e admin.Entry) bool { return e.Rule != rule })
-}
-
 func expectFailure(t *testing.T, result testbed.Result, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

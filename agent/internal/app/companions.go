@@ -56,7 +56,7 @@ func (a *App) working() *release {
 // overlap, that would have requests wait for the old ones to finish their jobs. A release that has served needs no trial.
 func (a *App) triesBackground() bool {
 	pending := a.intent.Pending
-	return pending != nil && !a.halted() && !(a.noOverlap() && pending.listens()) && (pending.Return == nil || pending.Return.By != "")
+	return pending != nil && !a.halted() && (!a.noOverlap() || !pending.listens()) && (pending.Return == nil || pending.Return.By != "")
 }
 
 func (a *App) backgroundIsProven() bool {

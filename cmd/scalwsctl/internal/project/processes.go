@@ -120,6 +120,9 @@ func (p *Project) serveWith(command []string) {
 		return
 	case p.pythonServer(command):
 		return
+	case p.kind == "" && command[0] == "node":
+		p.begin("Node.js", "node", "")
+		p.useEnvFile()
 	case p.kind == "":
 		p.beginPlain()
 	}

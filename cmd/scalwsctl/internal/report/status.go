@@ -61,17 +61,18 @@ func (p *Printer) app(app admin.App, tenant admin.Tenant, now time.Time) {
 	p.line(dot, span{bold, " " + app.ID}, plain(" - "), span{dot.style, string(app.State)}, plain(lasting(app.Since, now)))
 	p.field("Warning", yellow, slices.Concat(app.Warnings, tenant.Warnings)...)
 	_, background := config.SplitID(app.ID)
-	if app.Listen != "" {
+	web := background == "" && (app.Listen != "" || len(app.Background)+len(app.Jobs) == 0)
+	if web {
 		p.field("Listen", unstyled, app.Listen)
 	}
 	if background == "" {
 		p.field("Runtime", unstyled, runtime(app))
 	}
-	if app.Listen != "" || background != "" {
+	if web || background != "" {
 		p.field("Scaling", unstyled, scaling(app.Mode, app.Policy, app.Paused))
 		p.field("Workers", unstyled, workers(app))
 	}
-	if app.Listen != "" {
+	if web {
 		p.field("Load", unstyled, load(app)...)
 		p.field("CPU", unstyled, cpu(app.Window)...)
 	}
@@ -83,8 +84,8 @@ func (p *Printer) app(app admin.App, tenant admin.Tenant, now time.Time) {
 	}
 	p.jobs(app.Jobs, now)
 	p.reasons(app.Why, app.LastDecision, now)
-	if app.Listen != "" || background != "" {
-		p.slots(slices.Concat(app.Templates, app.Slots), tenant.Slice, app.Listen != "", now)
+	if web || background != "" {
+		p.slots(slices.Concat(app.Templates, app.Slots), tenant.Slice, web, now)
 	}
 	for _, b := range app.Background {
 		p.line()
