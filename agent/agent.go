@@ -25,6 +25,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/agent/internal/usage"
 	"github.com/scalws/scalws/units"
 	"github.com/scalws/scalws/units/sandbox"
 )
@@ -118,6 +119,11 @@ func Run(ctx context.Context, options Options) error {
 	a.host = host.New(ctx, paths, platform.Real(manager, unitDir, options.User), store,
 		audit.New(store, a.cfg.Server.Optimizer.JournalSize, audit.ToJournald), recording.New(filepath.Join(options.StateDir, "recordings")))
 	defer a.leave()
+	a.host.Usage.Start(&usage.Linux{Platform: a.host.Platform}, filepath.Join(options.StateDir, "usage"), usage.BootID())
+	var metering sync.WaitGroup
+	metering.Go(func() { a.host.Usage.Run(ctx) })
+	defer metering.Wait()
+	defer cancel()
 	a.exporter = prometheus.NewHandler(a.readMetrics)
 	defer a.metricsListener.Move("", nil)
 

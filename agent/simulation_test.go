@@ -24,6 +24,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/fakehost"
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/layout"
+	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/policy"
 )
@@ -211,11 +212,14 @@ type story struct {
 
 type noRecorder struct{}
 
-func (noRecorder) Configure(config.Recording)                                 {}
-func (noRecorder) Record(policy.State, policy.Snapshot, policy.State)         {}
-func (noRecorder) Export(context.Context, string, time.Time, io.Writer) error { return nil }
-func (noRecorder) Warnings() []string                                         { return nil }
-func (noRecorder) Close()                                                     {}
+func (noRecorder) Configure(config.Recording)                                       {}
+func (noRecorder) Record(policy.State, policy.Snapshot, policy.State)               {}
+func (noRecorder) Export(context.Context, string, admin.Selection, io.Writer) error { return nil }
+func (noRecorder) Windows(context.Context, string, admin.Period, func(recording.Window)) error {
+	return nil
+}
+func (noRecorder) Warnings() []string { return nil }
+func (noRecorder) Close()             {}
 
 func (s *story) onDisk() setup {
 	s.mu.Lock()

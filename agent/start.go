@@ -155,6 +155,7 @@ func memberOfUnit(unit string) (string, bool) {
 }
 
 func (a *agent) unitChanged(unit string) {
+	a.host.Usage.Changed(unit)
 	id, _ := memberOfUnit(unit)
 	if m := a.member(id); m != nil {
 		m.Changed(unit)

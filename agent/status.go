@@ -1,17 +1,12 @@
 package agent
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
-	"github.com/scalws/scalws/agent/internal/recording"
 )
 
 // Status asks nothing of systemd or the proxies, so it answers when they do not.
@@ -60,21 +55,6 @@ func (a *agent) warnings() []string {
 // Journal returns the audit entries after a number.
 func (a *agent) Journal(app string, after uint64) ([]admin.Entry, error) {
 	return a.host.Audit.Entries(app, after), nil
-}
-
-// History returns the latest windows.
-func (a *agent) History(id string, last int) admin.History { return a.host.History.Last(id, last) }
-
-// Export also serves an app that has left the configuration, while its recording lasts.
-func (a *agent) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
-	err := a.host.Recorder.Export(ctx, app, since, w)
-	if errors.Is(err, recording.ErrNone) {
-		if member, _ := config.SplitID(app); a.configured(member) {
-			return nil
-		}
-		_, err = a.findApp(app)
-	}
-	return err
 }
 
 func (a *agent) findApp(id string) (*config.App, error) {

@@ -35,6 +35,8 @@ const (
 type Config struct {
 	Mode     Mode
 	Min, Max int
+	// Schedule is nil for an app that has none, and for a pool.
+	Schedule *Schedule
 	// Pool makes the policy move a session pool's ceiling, not an app's target.
 	Pool bool
 	// Background is for workers that take no requests. The rules then move the target to and from zero.

@@ -16,7 +16,7 @@ const (
 
 // Decision is one entry for the audit log.
 type Decision struct {
-	// Rule is scale_up, scale_down, memory_pressure, error_rate or bottleneck,
+	// Rule is scale_up, scale_down, schedule, memory_pressure, error_rate or bottleneck,
 	// or the name of a policy that failed.
 	Rule  string `json:"rule"`
 	Event Event  `json:"event"`

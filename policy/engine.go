@@ -14,10 +14,11 @@ func Decide(cfg Config, prev State, s Snapshot) (State, []Decision) {
 		return w.decideExtra()
 	}
 	w.st.Time, w.st.ChangedTo = w.s.Time, 0
+	followed := !s.Paused && w.followSchedule()
 	if w.suspended() {
 		w.st.resetAllStreaks()
 		w.st.Pending, w.st.Failing, w.st.Hold = Comparison{}, false, HoldState{}
-		return w.st, nil
+		return w.st, w.decisions
 	}
 	gap := !prev.Time.IsZero() && w.s.Time.Sub(prev.Time) > cfg.Interval+cfg.Interval/2
 	if gap {
@@ -29,7 +30,9 @@ func Decide(cfg Config, prev State, s Snapshot) (State, []Decision) {
 		h.Before, sampled = w.figures(), w.s.Time.Sub(h.Sampled) < cfg.Interval
 	}
 	// A window's averages say nothing that its extra snapshots have not said sooner.
-	if rolledBack := w.compare(gap); !rolledBack && !sampled {
+	if followed && w.st.Pending.open() {
+		w.conclude("the schedule changed the target first")
+	} else if !followed && !w.compare(gap) && !sampled {
 		w.applyRules()
 	}
 	return w.st, w.decisions
@@ -52,6 +55,8 @@ type window struct {
 	the       *terms
 	// old is the snapshot's own target.
 	old int
+	// scheduled says that cfg.Min is the schedule's.
+	scheduled bool
 }
 
 func newWindow(cfg Config, st State, s Snapshot) window {
@@ -62,7 +67,10 @@ func newWindow(cfg Config, st State, s Snapshot) window {
 		return window{cfg: cfg, st: st, s: s.asPool(), the: &poolTerms, old: s.asPool().Target}
 	}
 	s.Pool = nil
-	return window{cfg: cfg, st: st, s: s, the: &appTerms, old: s.Target}
+	w := window{cfg: cfg, st: st, s: s, the: &appTerms, old: s.Target}
+	w.cfg.Min = cfg.MinAt(s.Time)
+	w.scheduled = w.cfg.Min > cfg.Min
+	return w
 }
 
 func (w *window) suspended() bool { return w.cfg.Mode == Off || w.s.Paused }

@@ -115,6 +115,9 @@ func (w *window) describeAt(g gates, r rule, now time.Time) string {
 	case gateMemory:
 		return w.describeMemory()
 	case gateMin:
+		if w.scheduled {
+			return fmt.Sprintf("The target is %d, and workers.schedule allows no fewer than %d now.", w.s.Target, w.cfg.Min)
+		}
 		if w.cfg.Pool && w.cfg.Min <= 1 {
 			return "The ceiling is 1, and goes no lower."
 		}

@@ -26,7 +26,7 @@ func TestUsesNoIOClockOrRandomness(t *testing.T) {
 	// These two packages have impure parts as well.
 	pure := map[string][]string{
 		"fmt":  {"Sprintf", "Errorf"},
-		"time": {"Time", "Duration", "Millisecond", "Second", "Minute"},
+		"time": {"Time", "Duration", "Millisecond", "Second", "Minute", "Location"},
 	}
 	for _, name := range pkg.GoFiles {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)

@@ -20,6 +20,8 @@ type State struct {
 	// Failing is set once the policy's failure has been recorded.
 	Failing bool      `json:"failing,omitzero"`
 	Hold    HoldState `json:"hold,omitzero"`
+
+	Schedule ScheduleState `json:"schedule,omitzero"`
 }
 
 // RuleState is the engine's memory of scale_up or scale_down.

@@ -2,14 +2,15 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strconv"
 	"time"
 )
 
-// HistoryLength is how many windows the agent keeps of each app and pool.
+// HistoryLength is the most windows that can be asked for by number, and the points that a period gets by default.
 const HistoryLength = 360
+
+const mostPoints = 2000
 
 // History is the body of GET /history: the latest windows of each app and pool, by id, oldest first.
 type History struct {
@@ -17,7 +18,8 @@ type History struct {
 }
 
 // A Point is what charts need of a window's snapshot. For a pool, Target is
-// the ceiling, Ready its active sessions, and Requests its acquires.
+// the ceiling, Ready its active sessions, Requests its acquires, and Rejected its exhaustions.
+// A point that stands for several windows has the highest of each figure, and the time of the last.
 type Point struct {
 	Time       time.Time `json:"time"`
 	Requests   int32     `json:"requests"`
@@ -27,6 +29,13 @@ type Point struct {
 	InFlight   float32   `json:"in_flight"`
 	Ready      int32     `json:"ready"`
 	Target     int32     `json:"target"`
+	Queued     float32   `json:"queued"`
+	Rejected   int32     `json:"rejected"`
+	// Backlog is set for background workers whose probe had counted it.
+	Backlog *int32 `json:"backlog,omitempty"`
+	// Rate is in requests a second. Seconds is the time that the point stands for, up to Time.
+	Rate    float32 `json:"rate"`
+	Seconds float32 `json:"seconds"`
 }
 
 // A Historian is a Backend that remembers windows.
@@ -35,13 +44,33 @@ type Historian interface {
 	History(id string, last int) History
 }
 
-func (h *handler) history(w http.ResponseWriter, r *http.Request) {
-	last, err := HistoryLength, error(nil)
-	if text := r.FormValue("last"); text != "" {
-		last, err = strconv.Atoi(text)
+// countOf reads a parameter that may be left out.
+func countOf(r *http.Request, name, noun string, fallback, least, most int) (int, error) {
+	text := r.FormValue(name)
+	if text == "" {
+		return fallback, nil
 	}
-	if err != nil || last < 1 || last > HistoryLength {
-		refuse(w, http.StatusBadRequest, fmt.Sprintf("last is %.40q; give a number of windows, from 1 to %d", r.FormValue("last"), HistoryLength))
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		return 0, invalid("%s is %.40q; give a number of %s, from %d to %d", name, text, noun, least, most)
+	}
+	return n, nil
+}
+
+func (h *handler) history(w http.ResponseWriter, r *http.Request) {
+	if archive, ok := h.backend.(Archive); ok && r.FormValue("since")+r.FormValue("until")+r.FormValue("points") != "" {
+		h.readArchive(w, r, func(id string, period Period) (any, error) {
+			points, err := countOf(r, "points", "points", HistoryLength, 2, mostPoints)
+			if err != nil {
+				return nil, err
+			}
+			return archive.Windows(r.Context(), id, period, points)
+		})
+		return
+	}
+	last, err := countOf(r, "last", "windows", HistoryLength, 1, HistoryLength)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	historian, ok := h.backend.(Historian)

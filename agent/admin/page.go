@@ -2,7 +2,7 @@ package admin
 
 import (
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"io"
 	"net/http"
@@ -15,22 +15,18 @@ var (
 	pageHTML string
 	//go:embed page/style.css
 	pageStyle string
-	//go:embed page/text.js
-	textScript string
-	//go:embed page/data.js
-	dataScript string
-	//go:embed page/chart.js
-	chartScript string
-	//go:embed page/card.js
-	cardScript string
-	//go:embed page/main.js
-	mainScript string
+	//go:embed page/*.js
+	pageScripts embed.FS
 )
 
 // statusPage serves the page as one document, so that a browser never mixes the
 // files of two releases. The scripts share one scope.
 func statusPage() http.HandlerFunc {
-	script := textScript + dataScript + chartScript + cardScript + mainScript
+	var script string
+	for _, name := range []string{"text", "triage", "data", "chart", "decisions", "overview", "logs", "detail", "main"} {
+		text, _ := pageScripts.ReadFile("page/" + name + ".js") // they are compiled in
+		script += string(text)
+	}
 	document := strings.NewReplacer("/*style*/", pageStyle, "/*script*/", script).Replace(pageHTML)
 	// Trusted Types make the browser refuse any string that a script offers as markup.
 	policy := "default-src 'none'; script-src " + hashSource(script) + "; style-src " + hashSource(pageStyle) +

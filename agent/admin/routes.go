@@ -16,10 +16,12 @@ import (
 type handler struct {
 	backend Backend
 	keys    *keyring
+	// readers has a place for each request that may read the archive at once.
+	readers chan struct{}
 }
 
 func newHandler(backend Backend, keys *keyring) http.Handler {
-	h := &handler{backend: backend, keys: keys}
+	h := &handler{backend: backend, keys: keys, readers: make(chan struct{}, 2)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		answer(w, http.StatusOK, Result{})
@@ -41,6 +43,7 @@ func newHandler(backend Backend, keys *keyring) http.Handler {
 		return backend.Down(r.Context(), by)
 	}))
 	h.routeDrain(mux)
+	h.routeArchive(mux)
 	h.routeOperations(mux)
 	mux.Handle("POST /apps/{tenant}/{app}/{action}", h.change(h.steer))
 	mux.Handle("POST /pools/{tenant}/{pool}/acquire", h.pool(acquire))

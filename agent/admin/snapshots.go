@@ -9,10 +9,9 @@ import (
 	"log"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
-
-	"github.com/scalws/scalws/agent/config"
 )
 
 // An Exporter is a Backend that keeps recordings.
@@ -21,20 +20,11 @@ type Exporter interface {
 	Export(ctx context.Context, app string, since time.Time, w io.Writer) error
 }
 
-// ParseSince reads a duration before now, as the configuration writes it, or an
-// RFC 3339 time. Nothing gives the zero time, which is before every snapshot.
-func ParseSince(text string, now time.Time) (time.Time, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return time.Time{}, nil
-	}
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
-		return at, nil
-	}
-	ago, err := config.ParseDuration(text)
-	if err != nil {
-		return time.Time{}, invalid("since: %v; a time such as 2026-01-02T15:04:05Z works too", err)
-	}
-	return now.Add(-ago), nil
+// A Selection chooses among an app's recorded snapshots.
+type Selection struct {
+	Period
+	// WindowsOnly leaves out the extra snapshots, and the engine's state.
+	WindowsOnly bool
 }
 
 func (h *handler) snapshots(w http.ResponseWriter, r *http.Request) {
@@ -44,11 +34,14 @@ func (h *handler) snapshots(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	serveStream(w, r, "application/jsonl", false, func(body io.Writer) error {
-		since, err := ParseSince(r.FormValue("since"), time.Now())
+		period, err := periodOf(r)
 		if err != nil {
 			return err
 		}
-		return exporter.Export(r.Context(), appOf(r), since, body)
+		if archive, ok := h.backend.(Archive); ok {
+			return archive.Select(r.Context(), appOf(r), Selection{period, r.FormValue("extra") == "false"}, body)
+		}
+		return exporter.Export(r.Context(), appOf(r), period.Since, body)
 	})
 }
 
@@ -88,6 +81,11 @@ func (s *stream) Write(p []byte) (int, error) {
 // app may be a short name, unless it has left the configuration. Only the wait
 // for the first byte is limited in time.
 func (c *Client) Snapshots(ctx context.Context, app string, since time.Time, w io.Writer) error {
+	return c.Select(ctx, app, Selection{Period: Period{Since: since}}, w)
+}
+
+// Select is Snapshots for any selection.
+func (c *Client) Select(ctx context.Context, app string, selection Selection, w io.Writer) error {
 	status, err := c.Status(ctx)
 	if err != nil {
 		return err
@@ -98,10 +96,9 @@ func (c *Client) Snapshots(ctx context.Context, app string, since time.Time, w i
 	} else if tenant == "" || name == "" {
 		return fmt.Errorf("%w\nName an app that was removed as TENANT/APP", err)
 	}
-	path := "/apps/" + url.PathEscape(tenant) + "/" + url.PathEscape(name) + "/snapshots"
-	if !since.IsZero() {
-		path += "?since=" + since.UTC().Format(time.RFC3339Nano)
-	}
+	query := selection.query()
+	query.Set("extra", strconv.FormatBool(!selection.WindowsOnly))
+	path := "/apps/" + url.PathEscape(tenant) + "/" + url.PathEscape(name) + "/snapshots?" + query.Encode()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address.String()+path, nil)

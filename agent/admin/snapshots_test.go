@@ -43,12 +43,16 @@ func TestSnapshots(t *testing.T) {
 
 func TestParseSince(t *testing.T) {
 	now := time.Date(2026, 1, 9, 0, 0, 0, 0, time.UTC)
-	for text, want := range map[string]time.Time{"": {}, "7d": now.AddDate(0, 0, -7), "2026-01-09T01:00:00+01:00": now} {
+	for text, want := range map[string]time.Time{
+		"": {}, "7d": now.AddDate(0, 0, -7), "2026-01-09T01:00:00+01:00": now,
+		"-1h": now.Add(-time.Hour), "2h ago": now.Add(-2 * time.Hour), "2026-01-09": now, "Yesterday": now.AddDate(0, 0, -1),
+		"9:30": now.Add(570 * time.Minute), "2026-01-09 01:00:00 UTC": now.Add(time.Hour), "2026-01-09t00:01": now.Add(time.Minute),
+	} {
 		if got, err := ParseSince(text, now); err != nil || !got.Equal(want) {
 			t.Errorf("%q: got %v and %v, want %v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"7", "-1h", "monday", "2026-01-09"} {
+	for _, text := range []string{"7", "monday", "2026-13-09", "25:00", "01/09/2026"} {
 		if _, err := ParseSince(text, now); !errors.Is(err, ErrInvalid) {
 			t.Errorf("%q: got %v", text, err)
 		}

@@ -95,6 +95,8 @@ var backgroundSettings = section("background", "The app's workers that take no r
 		value("max", integer(1, 1000), "4", "The most workers.",
 			func(s scope) *int { return &s.background.Workers.Scaling.Max }),
 		modeSetting(policy.Auto),
+		zoneSetting,
+		scheduleSettings,
 		section("scaling", "The engine's rules.",
 			value("hold", duration("100ms", "1d"), "10s", "How long a need for workers is held before the target shrinks.",
 				func(s scope) *time.Duration { return &s.background.Workers.Scaling.Rules.Hold }),
@@ -108,6 +110,7 @@ var backgroundSettings = section("background", "The app's workers that take no r
 			scaling.Max = max(scaling.Max, scaling.Min)
 		}
 		checkBounds(s, v, "min", "max")
+		checkSchedule(s, v)
 	}),
 	section("backlog", "What the workers scale on.",
 		value("command", commandLine, "", "A command that prints how many jobs wait and run.",
@@ -218,7 +221,7 @@ func warnOfIdleSettings(s scope, warnings *Faults) {
 	}
 	for _, b := range s.app.Background {
 		scaling := b.Scaling()
-		if scaling.Min == 0 && (scaling.Mode != policy.Auto || scaling.Policy == nil) {
+		if scaling.Min == 0 && scaling.Schedule == nil && (scaling.Mode != policy.Auto || scaling.Policy == nil) {
 			warnings.add(s.appNode.get("background").get(b.Name).place,
 				"%s.background.%s: no worker starts by itself; raise workers.min, or give it a backlog and workers.autoscale: auto", s.appPath, b.Name)
 		}

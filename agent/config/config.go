@@ -15,6 +15,9 @@ const DefaultPath = "/etc/scalws/scalws.yaml"
 // ParseDuration reads a duration as the configuration writes it, such as 1m30s or 7d.
 func ParseDuration(text string) (time.Duration, error) { return parseDuration(text) }
 
+// ParseSize reads a number of bytes as the configuration writes it.
+func ParseSize(text string) (uint64, error) { return parseSize(text) }
+
 // Config is a valid configuration, with every default filled in.
 type Config struct {
 	Server  Server

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/scalws/scalws/policy"
 )
 
 // A decoder fills a Config from the merged files.
@@ -35,6 +37,7 @@ type scope struct {
 	route               *Route
 	background          *Background
 	job                 *Job
+	period              *policy.Period
 	runtime             *Runtime
 	scaling             *scaling
 	tenantNode, appNode *node

@@ -85,6 +85,8 @@ type scaling struct {
 	name      string
 	draft     policyDraft
 	overrides []func(*policy.Rules)
+	// timezone is that of the workers section around it.
+	timezone string
 }
 
 // scalingType makes the variant whose own keys set the fields of a D.

@@ -116,6 +116,8 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 		func(s scope) *int { return &s.app.Workers.MaxConcurrency }),
 	autoscaleSetting,
 	scalingSettings,
+	zoneSetting,
+	scheduleSettings,
 	value("standby", integer(0, 1000), "0", "The most booted workers that are kept frozen, within max.",
 		func(s scope) *int { return &s.app.Workers.Standby }),
 	value("standby_reuse", opposite, "true",
@@ -139,6 +141,7 @@ var workerSettings = section("workers", "How many slots the app has, and how the
 ).finished(func(s scope, v *visit) {
 	fitWorkers(s, v)
 	checkBounds(s, v, "min", "max")
+	checkSchedule(s, v)
 })
 
 func beginTenant(s scope, name string, n *node, _ string) scope {

@@ -34,3 +34,11 @@ func spellZone(text string) (name string) {
 	}
 	return name
 }
+
+// ZoneNamed takes the value of a timezone setting, which the loader has checked. Empty is the host's zone.
+func ZoneNamed(name string) *time.Location {
+	if zone, err := time.LoadLocation(spellZone(name)); err == nil && name != "" {
+		return zone
+	}
+	return time.Local
+}

@@ -30,7 +30,7 @@ func (m *model) sample() {
 	e.counters, e.cpu = wire.Counters{}, telemetry.CPU{}
 	m.decide(e.sampler.Snapshot())
 	e.next = never
-	if gap := e.sampler.Gap(m.fleet.target > max(m.scaling.Min, 1)); gap > 0 {
+	if gap := e.sampler.Gap(m.fleet.target > max(m.scaling.MinAt(m.origin.Add(m.now)), 1)); gap > 0 {
 		e.next = m.now + gap
 	}
 }

@@ -37,6 +37,9 @@ type fleet struct {
 	history   Series
 	accounted time.Duration
 	peak      int
+	// These two are what memory depends on, besides the workers.
+	standbySeconds float64
+	awake          time.Duration
 }
 
 func (f *fleet) count(match func(*worker) bool) (n int) {
@@ -61,6 +64,9 @@ func (f *fleet) account(now time.Duration) {
 	if now > f.accounted {
 		existing := f.count(func(w *worker) bool { return w.purpose != slot.Standby || w.phase == slot.Draining })
 		f.history.add(f.accounted, now, float64(existing))
+		if f.standbySeconds += float64(len(f.slots)-existing) * (now - f.accounted).Seconds(); len(f.slots) > 0 {
+			f.awake += now - f.accounted
+		}
 		f.accounted, f.peak = now, max(f.peak, existing)
 	}
 }

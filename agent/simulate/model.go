@@ -104,6 +104,10 @@ func (m *model) sleepTime() time.Duration {
 	if m.scaling.Min > 0 || m.fleet.target == 0 || len(m.queue)+m.inService > 0 || m.windowEnd == never {
 		return never
 	}
+	if m.scaling.MinAt(m.origin.Add(m.now)) > 0 {
+		m.lastAnswer = m.now // idleness counts from the schedule's end
+		return never
+	}
 	return m.lastAnswer + m.app.Workers.IdleTimeout
 }
 
@@ -270,6 +274,7 @@ func (m *model) finish(length time.Duration) Result {
 	r := &m.result
 	r.Workers, r.PeakWorkers = m.fleet.history.over(length), m.fleet.peak
 	r.MeanWorkers = round(r.Workers.Means(1)[0])
+	r.meanStandbys, r.awakeShare = m.fleet.standbySeconds/length.Seconds(), float64(m.fleet.awake)/float64(length)
 
 	m.windowEnd, m.extras.next = never, never
 	m.runUntil(never)

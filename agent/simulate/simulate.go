@@ -64,6 +64,9 @@ type Result struct {
 	// Failure is the first of a custom policy.
 	Failure string  `json:"failure,omitempty"`
 	Workers *Series `json:"-"`
+
+	// awakeShare is that of the time in which the app had any process.
+	meanStandbys, awakeShare float64
 }
 
 // A Report is one trace under each of the policies.
@@ -150,6 +153,9 @@ func assume(app *config.App, opts *Options) []string {
 	}
 	if app.Workers.Standby > 0 {
 		note("Standbys are not counted as workers.")
+	}
+	if scaling.Schedule != nil {
+		note("workers.schedule goes by the trace's own times; in a CSV, those are seconds since 1970.")
 	}
 	if len(app.Routes) > 0 {
 		note("Routes are left out: every request goes to the default runtime.")

@@ -18,6 +18,8 @@ const (
 	mostJobs     = 1_000_000_000_000
 	// keptBytes of what a command writes are looked at.
 	keptBytes = 4096
+	// Lines that come leastPause apart are one count after another. Any closer, they are one answer that makes no sense.
+	leastPause = 50 * time.Millisecond
 )
 
 // reportBacklog keeps the unit's status at "Backlog: N" or "Failed: WHY". It speaks only when that
@@ -32,8 +34,7 @@ func reportBacklog(every time.Duration, command []string) error {
 	_ = os.Unsetenv("NOTIFY_SOCKET") // the command has no business with it
 	p := probe{command: command, attributes: syscall.ProcAttr{Env: os.Environ(), Sys: &syscall.SysProcAttr{Setpgid: true}}, timeout: max(leastTimeout, 2*every)}
 	last, failing := "", false
-	for ticks := time.Tick(every); ; <-ticks {
-		jobs, fault := p.count()
+	p.report = func(jobs uint64, fault string) {
 		status := "Backlog: " + strconv.FormatUint(jobs, 10)
 		if fault != "" {
 			status = "Failed: " + fault
@@ -43,11 +44,16 @@ func reportBacklog(every time.Duration, command []string) error {
 			fmt.Fprintf(os.Stderr, "The backlog command %s. It printed: %q %q\n", fault, p.stdout, p.stderr)
 		}
 		if status != last {
-			if err := unix.Sendto(socket, []byte("STATUS="+status), 0, systemd); err != nil {
-				return fmt.Errorf("notify systemd: %w", err)
+			if err = unix.Sendto(socket, []byte("STATUS="+status), 0, systemd); err != nil {
+				return
 			}
 		}
 		last, failing = status, fault != ""
+	}
+	for ticks := time.Tick(every); ; <-ticks {
+		if p.report(p.count()); err != nil {
+			return fmt.Errorf("notify systemd: %w", err)
+		}
 	}
 }
 
@@ -57,9 +63,11 @@ type probe struct {
 	attributes     syscall.ProcAttr
 	timeout        time.Duration
 	stdout, stderr []byte
+	// report takes each count, with a fault that follows "the backlog command" in a sentence.
+	report func(jobs uint64, fault string)
 }
 
-// count gives a fault that follows "the backlog command" in a sentence.
+// count returns the command's last word.
 func (p *probe) count() (jobs uint64, fault string) {
 	status, timedOut, err := p.run()
 	switch {
@@ -72,7 +80,11 @@ func (p *probe) count() (jobs uint64, fault string) {
 	case status.ExitStatus() != 0:
 		return 0, "exited with status " + strconv.Itoa(status.ExitStatus())
 	}
-	jobs, err = strconv.ParseUint(string(bytes.TrimSpace(p.stdout)), 10, 64)
+	return parseCount(p.stdout)
+}
+
+func parseCount(text []byte) (jobs uint64, fault string) {
+	jobs, err := strconv.ParseUint(string(bytes.TrimSpace(text)), 10, 64)
 	if err != nil || jobs > mostJobs {
 		return 0, "printed something other than one whole number from 0 to 10^12"
 	}
@@ -107,11 +119,13 @@ func (p *probe) run() (status unix.WaitStatus, timedOut bool, err error) {
 	return status, timedOut, err
 }
 
-// collect reads the two pipes, and reports whether the command ended in time.
+// collect reads the two pipes, and reports whether the command ended in time. One that runs on, and prints
+// a line for each count, saves the cost of its start. Each line after its first is reported, and renews its time.
 func (p *probe) collect(ended, stdout, stderr int) bool {
 	p.stdout, p.stderr = p.stdout[:0], p.stderr[:0]
 	waits := []unix.PollFd{{Fd: int32(stdout), Events: unix.POLLIN}, {Fd: int32(stderr), Events: unix.POLLIN}, {Fd: int32(ended), Events: unix.POLLIN}}
 	var buffer [keptBytes]byte
+	heardAt, repeats := time.Now(), false
 	for deadline := time.Now().Add(p.timeout); time.Now().Before(deadline); {
 		if n, _ := unix.Poll(waits, int(time.Until(deadline).Milliseconds())+1); n <= 0 {
 			continue
@@ -119,11 +133,23 @@ func (p *probe) collect(ended, stdout, stderr int) bool {
 		if waits[0].Revents|waits[1].Revents == 0 {
 			return true
 		}
+		if line := waits[0].Revents != 0 && bytes.HasSuffix(p.stdout, []byte("\n")); line && time.Since(heardAt) >= leastPause {
+			p.stdout, p.stderr, repeats = p.stdout[:0], p.stderr[:0], true
+		}
 		for i, kept := range [...]*[]byte{&p.stdout, &p.stderr} {
 			if waits[i].Revents != 0 {
 				n, _ := unix.Read(int(waits[i].Fd), buffer[:])
 				*kept = append(*kept, buffer[:min(max(n, 0), keptBytes-len(*kept))]...)
 			}
+		}
+		if waits[0].Revents == 0 {
+			continue
+		}
+		if heardAt = time.Now(); repeats && bytes.HasSuffix(p.stdout, []byte("\n")) {
+			lines := bytes.TrimSuffix(p.stdout, []byte("\n"))
+			p.stdout = append(p.stdout[:0], p.stdout[bytes.LastIndexByte(lines, '\n')+1:]...)
+			p.report(parseCount(p.stdout))
+			deadline = heardAt.Add(p.timeout)
 		}
 	}
 	return false

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -28,19 +27,19 @@ Name an app that has left the configuration as TENANT/APP. APP may be a pool.`,
 }
 
 func setupExport(flags *pflag.FlagSet) cli.Run {
-	sinceText := flags.String("since", "", "start `D` ago, such as 90min or 7d, or at an RFC 3339 time")
+	readPeriod := periodFlags(flags)
 	jsonFlag(flags)
 	return func(ctx context.Context, env *cli.Env, args []string) error {
-		since, err := admin.ParseSince(*sinceText, time.Now())
+		period, err := readPeriod()
 		if err != nil {
-			return cli.Usagef("--%v", err)
+			return err
 		}
 		client, err := env.Client()
 		if err != nil {
 			return err
 		}
 		out := &exportWriter{to: env.Stdout}
-		if err = client.Snapshots(ctx, args[0], since, out); err == nil && !out.written {
+		if err = client.Select(ctx, args[0], admin.Selection{Period: period}, out); err == nil && !out.written {
 			env.Stderr.Linef("scalwsctl: warning: no snapshot of %s was recorded in that time", args[0])
 		}
 		return err

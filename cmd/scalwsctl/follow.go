@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,7 +17,8 @@ import (
 
 const followInterval = 500 * time.Millisecond
 
-func followJournal(ctx context.Context, env *cli.Env, client *admin.Client, app string, after uint64, asJSON bool) error {
+// followJournal begins with the entries that have been read already. It prints those only for a period, since it reads the others again.
+func followJournal(ctx context.Context, env *cli.Env, client *admin.Client, app string, after uint64, period admin.Period, read []admin.Entry, asJSON bool) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	status, err := client.Status(ctx)
@@ -26,7 +29,18 @@ func followJournal(ctx context.Context, env *cli.Env, client *admin.Client, app 
 	if id, err := status.FindID(app); app != "" && err == nil {
 		app = id
 	}
-	reader := follow.Reader{Agent: client, Recover: follow.FromJournald, Seq: after}
+	var printed admin.Entry
+	if !period.Since.IsZero() {
+		for _, printed = range read {
+			printEntry(env, printed, asJSON)
+		}
+	}
+	reader := follow.Reader{Agent: client, Seq: after, Recover: func(ctx context.Context, since time.Time) []admin.Entry {
+		// An entry has the time of its window's end, which is a little before it is made. What cannot be read counts as missed.
+		entries, _ := client.AllDecisions(ctx, "", admin.Period{Since: since.Add(-time.Minute)})
+		slices.SortFunc(entries, func(a, b admin.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+		return entries
+	}}
 	for away := false; env.Stdout.Err() == nil; {
 		entries, missed, err := reader.Next(ctx)
 		switch {
@@ -42,13 +56,8 @@ func followJournal(ctx context.Context, env *cli.Env, client *admin.Client, app 
 			env.Stderr.Linef("scalwsctl: the agent no longer has %d of the host's entries. See: sudo journalctl -t scalws::audit", missed)
 		}
 		for _, entry := range entries {
-			switch {
-			case app != "" && entry.App != app:
-			case asJSON:
-				env.Stdout.JSONLine(entry)
-			default:
-				entry.Time = entry.Time.Local()
-				env.Stdout.Entry(entry)
+			if (app == "" || entry.App == app) && period.Includes(entry.Time) && (entry.Seq > printed.Seq || entry.Time.After(printed.Time)) {
+				printEntry(env, entry, asJSON)
 			}
 		}
 		select {

@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
@@ -29,20 +31,29 @@ each line's unit. Given as tenant/app, it works with the agent down and for a re
 app. APP may be a pool, whose sessions' lines are shown. A tenant's operators need no sudo.`,
 		Examples: []cli.Example{
 			{Purpose: "Watch a deploy.", Line: "sudo scalwsctl logs shop -f"},
-			{Purpose: "Read the last hour.", Line: "sudo scalwsctl logs shop --since -1h"},
+			{Purpose: "Read the last hour.", Line: "sudo scalwsctl logs shop --since 1h"},
 		},
 		Setup: func(flags *pflag.FlagSet) cli.Run {
 			var query admin.LogQuery
 			flags.BoolVarP(&query.Follow, "follow", "f", false, "wait for new lines")
 			flags.StringVarP(&query.Lines, "lines", "n", "", "show only the last `N` lines")
-			flags.StringVar(&query.Since, "since", "", "start at `TIME`, as journalctl reads it")
+			flags.StringVar(&query.Since, "since", "", "start at `TIME`, such as 14:30 or '2026-01-02 14:30', or so long ago, such as 90min")
+			flags.StringVar(&query.Until, "until", "", "end at `TIME`, written in the same ways")
 			asJSON := jsonFlag(flags)
 			return func(ctx context.Context, env *cli.Env, args []string) error {
-				query.JSON = *asJSON
+				query.JSON, query.Since, query.Until = *asJSON, journalTime(query.Since), journalTime(query.Until)
 				return showLogs(ctx, env, args[0], query)
 			}
 		},
 	}
+}
+
+// journalTime leaves to journalctl what only that can read, such as @1700000000 or tomorrow.
+func journalTime(text string) string {
+	if at, err := admin.ParseTime("", text, time.Now()); err == nil && !at.IsZero() && !strings.HasPrefix(text, "+") {
+		return fmt.Sprintf("@%d.%06d", max(at.Unix(), 0), at.Nanosecond()/1000)
+	}
+	return text
 }
 
 func showLogs(ctx context.Context, env *cli.Env, name string, query admin.LogQuery) error {

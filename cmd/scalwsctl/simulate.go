@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -50,7 +51,8 @@ type simulation struct {
 	opts            simulate.Options
 }
 
-func setupSimulate(flags *pflag.FlagSet) cli.Run {
+// newSimulation declares the flags that simulate and tune share.
+func newSimulation(flags *pflag.FlagSet) *simulation {
 	s := &simulation{config: configFlag(flags)}
 	o := &s.opts
 	flags.StringVar(&s.app, "app", "", "the `APP`, if the configuration has several")
@@ -71,53 +73,76 @@ func setupSimulate(flags *pflag.FlagSet) cli.Run {
 	flags.Lookup("compare").NoOptDefVal, flags.Lookup("compare").DefValue = ",", ""
 	flags.StringVar(&s.svg, "svg", "", "draw to `FILE`, not in the terminal")
 	s.asJSON = jsonFlag(flags)
+	return s
+}
+
+func (s *simulation) check(command string, flags *pflag.FlagSet, args []string) error {
+	o := &s.opts
+	if !flags.Changed("boot-time") {
+		o.BootTime = max(o.BootTime, o.BootCPU)
+	}
+	switch {
+	case len(args) > 0 && s.compare == nil:
+		return cli.Usagef("%s: unexpected argument %q; use --app APP, --trace FILE or --compare POLICY", command, args[0])
+	case o.ServiceTime < time.Microsecond && flags.Changed("service-time"):
+		return cli.Usagef("--service-time is %v; give 1us or more, such as 50ms", o.ServiceTime)
+	case o.BootTime < 0:
+		return cli.Usagef("--boot-time is %v; give 0s or more", o.BootTime)
+	case o.ForkTime <= 0 && flags.Changed("fork-time"):
+		return cli.Usagef("--fork-time is %v; give a time above 0, such as 30ms", o.ForkTime)
+	case o.RequestCPU < 0 || o.BootCPU < 0:
+		return cli.Usagef("--request-cpu is %v and --boot-cpu %v; give 0s or more", o.RequestCPU, o.BootCPU)
+	case flags.Changed("cores") && !(o.Cores >= 0.01 && o.Cores <= 1e6):
+		return cli.Usagef("--cores is %v; give 0.01 to 10^6, such as 2", o.Cores)
+	case o.SLO <= 0:
+		return cli.Usagef("--slo is %v; give a time above 0, such as 500ms", o.SLO)
+	case o.Concurrency < 1 && flags.Changed("concurrency"):
+		return cli.Usagef("--concurrency is %d; give 1 or more", o.Concurrency)
+	case o.Length == 0 && flags.Changed("seconds"):
+		return cli.Usagef("--seconds is 0; give more, or leave it out for the whole trace")
+	case o.Scale > 0 && o.Scale <= 1e6:
+		return nil
+	}
+	return cli.Usagef("--scale is %v; give a number above 0, up to 10^6", o.Scale)
+}
+
+func setupSimulate(flags *pflag.FlagSet) cli.Run {
+	s := newSimulation(flags)
 	return func(_ context.Context, env *cli.Env, args []string) error {
-		if !flags.Changed("boot-time") {
-			o.BootTime = max(o.BootTime, o.BootCPU)
+		if err := s.check("simulate", flags, args); err != nil {
+			return err
 		}
-		switch {
-		case len(args) > 0 && s.compare == nil:
-			return cli.Usagef("simulate: unexpected argument %q; use --app APP, --trace FILE or --compare POLICY", args[0])
-		case s.trace == "":
+		if s.trace == "" {
 			return cli.Usagef("simulate needs --trace FILE")
-		case o.ServiceTime < time.Microsecond && flags.Changed("service-time"):
-			return cli.Usagef("--service-time is %v; give 1us or more, such as 50ms", o.ServiceTime)
-		case o.BootTime < 0:
-			return cli.Usagef("--boot-time is %v; give 0s or more", o.BootTime)
-		case o.ForkTime <= 0 && flags.Changed("fork-time"):
-			return cli.Usagef("--fork-time is %v; give a time above 0, such as 30ms", o.ForkTime)
-		case o.RequestCPU < 0 || o.BootCPU < 0:
-			return cli.Usagef("--request-cpu is %v and --boot-cpu %v; give 0s or more", o.RequestCPU, o.BootCPU)
-		case flags.Changed("cores") && !(o.Cores >= 0.01 && o.Cores <= 1e6):
-			return cli.Usagef("--cores is %v; give 0.01 to 10^6, such as 2", o.Cores)
-		case o.SLO <= 0:
-			return cli.Usagef("--slo is %v; give a time above 0, such as 500ms", o.SLO)
-		case o.Concurrency < 1 && flags.Changed("concurrency"):
-			return cli.Usagef("--concurrency is %d; give 1 or more", o.Concurrency)
-		case o.Length == 0 && flags.Changed("seconds"):
-			return cli.Usagef("--seconds is 0; give more, or leave it out for the whole trace")
-		case o.Scale > 0 && o.Scale <= 1e6:
-			return s.run(env, args)
 		}
-		return cli.Usagef("--scale is %v; give a number above 0, up to 10^6", o.Scale)
+		return s.run(env, args)
 	}
 }
 
-func (s *simulation) run(env *cli.Env, args []string) error {
+// load returns the configuration, and the app that --app means.
+func (s *simulation) load() (*config.Config, *config.App, error) {
 	cfg, err := config.LoadOffline(*s.config)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	if pool := s.pool(cfg); pool != nil {
-		return fmt.Errorf("%s is a pool, and simulate models only an app's requests and workers; try a pool's policy with scalwsctl replay", pool.ID())
+		return nil, nil, fmt.Errorf("%s is a pool, and simulate models only an app's requests and workers; try a pool's policy with scalwsctl replay", pool.ID())
 	}
 	if apps := cfg.Apps(); s.app == "" {
 		if len(apps) != 1 {
-			return cli.Usagef("the configuration has %s; name one with --app APP", report.Count(len(apps), "app"))
+			return nil, nil, cli.Usagef("the configuration has %s; name one with --app APP", report.Count(len(apps), "app"))
 		}
 		s.app = apps[0].ID()
 	}
 	app, err := cfg.FindApp(s.app)
+	if err == nil && app.Runtime.Unserved {
+		err = fmt.Errorf("%s has no listen, and so no requests to simulate; try its background workers with scalwsctl replay", app.ID())
+	}
+	return cfg, app, err
+}
+
+func (s *simulation) run(env *cli.Env, args []string) error {
+	cfg, app, err := s.load()
 	if err != nil {
 		return err
 	}
@@ -163,23 +188,33 @@ func (s *simulation) pool(cfg *config.Config) *config.Pool {
 	return nil
 }
 
-func (s *simulation) simulate(env *cli.Env, app *config.App, policies []simulate.Policy) (*simulate.Report, error) {
-	name, input := "stdin", env.Stdin
-	if s.trace != "-" {
-		file, err := os.Open(s.trace)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		name, input = s.trace, file
+// open returns the trace, and what messages call it.
+func (s *simulation) open(env *cli.Env) (name string, input io.ReadCloser, err error) {
+	if s.trace == "-" {
+		return "stdin", io.NopCloser(env.Stdin), nil
 	}
+	input, err = os.Open(s.trace)
+	return s.trace, input, err
+}
+
+// showProgress also sets where warnings go. The caller clears it.
+func (s *simulation) showProgress(env *cli.Env) *report.Progress {
 	progress := env.Stderr.Progress(term.IsTerminal(int(os.Stderr.Fd())), time.Now)
-	defer progress.Clear()
 	s.opts.Progress = progress.Show
 	s.opts.Warn = func(warning string) {
 		progress.Clear()
 		env.Stderr.Linef("scalwsctl: warning: %s", warning)
 	}
+	return progress
+}
+
+func (s *simulation) simulate(env *cli.Env, app *config.App, policies []simulate.Policy) (*simulate.Report, error) {
+	name, input, err := s.open(env)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = input.Close() }()
+	defer s.showProgress(env).Clear()
 	return simulate.Run(app, policies, name, input, s.opts)
 }
 

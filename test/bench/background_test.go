@@ -60,7 +60,9 @@ func TestIdleProbes(t *testing.T) {
 		b.Must(peer.Run())
 		t.Logf("        redis-cli alone takes %.2f ms of CPU a call", (peer.ProcessState.UserTime()+peer.ProcessState.SystemTime()).Seconds()*1000/500)
 		agent := b.Serve("")
-		for _, c := range []struct{ command, every string }{{"[redis-cli, llen, mail]", "10s"}, {"[redis-cli, llen, mail]", "2s"}, {"[echo, 0]", "2s"}} {
+		for _, c := range []struct{ command, every string }{
+			{"[redis-cli, -r, -1, -i, 2, llen, mail]", "2s"}, {"[redis-cli, llen, mail]", "10s"}, {"[redis-cli, llen, mail]", "2s"},
+		} {
 			config := "tenants:\n  acme:\n    apps:\n"
 			for i := range probes {
 				config += fmt.Sprintf("      app%d: {runtime: {type: exec, directory: /}, background: {mail: {command: [sleep, 1], workers: {min: 0}, backlog: {command: %s, every: %s}}}}\n",

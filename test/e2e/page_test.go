@@ -1,156 +1,119 @@
 package e2e
 
 import (
-	"bufio"
-	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
-// A browser is one tab of headless Chromium, driven over its DevTools pipe.
-type browser struct {
-	t        *testing.T
-	b        *testbed.Bed
-	commands *os.File
-	answers  *bufio.Reader
-	session  string
-	lastID   int
-	close    func()
-	// requests are the tab's URLs; faults are its exceptions and breaches of the content policy.
-	requests, faults []string
-}
-
-func openBrowser(t *testing.T, b *testbed.Bed) *browser {
-	theirIn, commands, err := os.Pipe()
-	b.Must(err)
-	answers, theirOut, err := os.Pipe()
-	b.Must(err)
-	cmd := b.Command("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
-		"--remote-debugging-pipe", "--user-data-dir="+b.Path("chromium"), "about:blank")
-	cmd.ExtraFiles = []*os.File{theirIn, theirOut}
-	b.Must(cmd.Start())
-	b.Must(theirIn.Close())
-	b.Must(theirOut.Close())
-
-	c := &browser{t: t, b: b, commands: commands, answers: bufio.NewReader(answers)}
-	var tab struct{ TargetID, SessionID string }
-	c.call("Target.createTarget", `{"url": "about:blank"}`, &tab)
-	c.call("Target.attachToTarget", fmt.Sprintf(`{"targetId": %q, "flatten": true}`, tab.TargetID), &tab)
-	c.session = tab.SessionID
-	for _, domain := range []string{"Network", "Runtime", "Log"} {
-		c.call(domain+".enable", "{}", nil)
-	}
-	// Chromium quits when the pipe closes, and must not write to the bed after that.
-	c.close = func() {
-		_ = commands.Close()
-		_ = cmd.Wait()
-		_ = answers.Close()
-	}
-	return c
-}
-
-func (c *browser) call(method, params string, result any) {
-	c.lastID++
-	_, err := fmt.Fprintf(c.commands, `{"id": %d, "sessionId": %q, "method": %q, "params": %s}`+"\x00", c.lastID, c.session, method, params)
-	c.b.Must(err)
-	for {
-		data, err := c.answers.ReadBytes(0)
-		c.b.Must(err)
-		var message struct {
-			ID            int
-			Method        string
-			Result, Error json.RawMessage
-			Params        struct {
-				Request struct{ URL string }
-				Entry   struct{ Source string }
-			}
+func TestTheOverviewPutsTroubleFirst(t *testing.T) {
+	testbed.Need(t, testbed.Program("chromium", "chromium"))
+	testbed.Run(t, func(b *testbed.Bed) {
+		apps := `stuck: {listen: 127.0.0.1:8081, runtime: ` + nodeRuntime + `, workers: {max: 1, max_concurrency: 1}}
+wrong: {listen: 127.0.0.1:8082, runtime: ` + nodeRuntime + `}
+zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: /, command: [sh, -c, "echo no database; exit 3"]}}
+`
+		for i := range 37 {
+			apps += fmt.Sprintf(`app%02d: {runtime: {type: exec, directory: /}, background: {mail: {command: ["true"], workers: {min: 0, autoscale: off}}}}`+"\n", i)
 		}
-		c.b.Must(json.Unmarshal(data[:len(data)-1], &message))
-		switch {
-		case message.Method == "Network.requestWillBeSent":
-			c.requests = append(c.requests, message.Params.Request.URL)
-		case message.Method == "Runtime.exceptionThrown", message.Params.Entry.Source == "security":
-			c.faults = append(c.faults, string(data))
-		case message.Error != nil:
-			c.t.Fatalf("%s: %s", method, message.Error)
-		case message.ID == c.lastID:
-			if result != nil {
-				c.b.Must(json.Unmarshal(message.Result, result))
-			}
-			return
-		}
-	}
-}
+		apps = strings.Replace(apps, "app00: {", `app00: {jobs: {digest: {command: ["true"], schedule: "0 7 29 2 *"}}, `, 1)
+		b.Serve(testbed.AppsConfig(apps) + "\n    pools:\n      " + sleepPool("sessions", "max_active: 1") + "\n")
+		b.WaitReady("acme/stuck", 1)
+		b.WaitReady("acme/wrong", 1)
+		page := openBrowser(t, b)
+		defer page.close()
 
-// wait waits until a JavaScript expression, in which all(selector) lists elements, is true.
-func (c *browser) wait(expression string) {
-	c.b.Eventually(func() error {
-		var answer struct{ Result struct{ Value any } }
-		script := "{ const all = (s) => [...document.querySelectorAll(s)]; (" + expression + ") || document.body.innerText }"
-		c.call("Runtime.evaluate", fmt.Sprintf(`{"expression": %q}`, script), &answer)
-		if answer.Result.Value != true {
-			return fmt.Errorf("%s is false, with the faults %q, on the page:\n%v", expression, c.faults, answer.Result.Value)
+		b.StartLoad(testbed.Traffic{Address: "127.0.0.1:8081", Clients: 46, Delay: 200 * time.Millisecond, Pause: time.Millisecond})
+		b.StartLoad(testbed.Traffic{Address: "127.0.0.1:8082", Clients: 1, Query: "status=500"})
+		pool := b.Pool("acme/sessions")
+		pool.Acquire("ana")
+		if _, err := pool.TryAcquire(t.Context(), admin.Claim{Identity: "bo"}); err == nil {
+			t.Fatal("the pool took one too many")
 		}
-		return nil
+		page.open("")
+		page.wait(`refresh() && /zombie\s+Crash loop: its worker exited with status 3.*wrong\s+100% of its answers are errors/s.test(text("tbody tr:nth-child(-n+2)"))`)
+		page.wait(`refresh() && /stuck\s+At its maximum of 1 worker, with 4[45] queued/.test(text("tbody tr:nth-child(-n+4)"))`)
+		page.wait(`refresh() && /sessions\s+Full: .*refused/.test(text("tbody tr:nth-child(-n+4)"))`)
+		page.wait(`all("tbody tr")[3].getBoundingClientRect().bottom <= innerHeight && all("tbody tr").length == 78 && fits()`)
+		page.photograph("overview-phone")
+		page.resize(1100, 420)
+		page.photograph("overview")
+
+		page.wait(`(filter.value = "CRASH", filter.dispatchEvent(new Event("input")), filter.focus(), all("tbody tr:not([hidden])").length == 1)`)
+		page.press("Tab")
+		page.press("Enter")
+		page.wait(`location.hash == "#/app/acme/zombie" && /@1.service: .*exited with status 3/.test(text(".titled")) && text("form").includes("Show the log")`)
+		token, err := os.ReadFile(b.Path("state/scalws/tokens/127.0.0.1_9750"))
+		b.Must(err)
+		for _, c := range [][2]string{{"wrong", `text("section").includes("Could not load the log")`}, {string(token), `text(".log").includes("no database")`}} {
+			page.wait(fmt.Sprintf(`(all("[type=password]")[0].value = %q, all("[type=password]")[0].focus(), true)`, c[0]))
+			page.press("Enter")
+			page.wait(c[1])
+		}
+		page.open("#/app/acme/app00")
+		page.wait(`/digest, on 0 7 29 2 \*: no run has ended yet; next at/.test(text(".titled")) && text("a").includes("acme/app00.mail")`)
 	})
 }
 
-func TestTheStatusPage(t *testing.T) {
+func TestAnAppsChartsOutlastTheAgent(t *testing.T) {
 	testbed.Need(t, testbed.Program("chromium", "chromium"))
 	testbed.Run(t, func(b *testbed.Bed) {
 		const reason = "<b id=bold>busy</b> &amp; <img src=/picture>"
 		installPolicy(b, "markup", "def evaluate(s, params):\n    return scale_out(1, '"+reason+"')\n")
-		config := shopConfig(nodeRuntime, "{max: 2, autoscale: auto, scaling: {type: markup}}") +
-			"    pools:\n      " + sleepPool("agents", "max_active: 3") + "\n"
-		agent := b.Serve(strings.Replace(config, "interval: 1s", "interval: 200ms", 1))
-		b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 1, Delay: 10 * time.Millisecond})
+		agent := b.Serve(strings.Replace(shopConfig(nodeRuntime, "{max: 2, autoscale: auto, scaling: {type: markup}}"), "interval: 1s", "interval: 500ms", 1))
+		began := time.Now().UTC()
+		b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 2, Delay: 10 * time.Millisecond})
 		page := openBrowser(t, b)
 		defer page.close()
 		b.WaitReady(shop, 2)
+		page.open("#/app/acme/shop?since=" + began.Format(time.RFC3339))
+		page.wait(`refresh() && text("figure h3") == "Load\nWorkers\nLatency\nErrors\nQueue" && /arrivals: [1-9]/.test(text(".value")) && fits()`)
+		page.wait(fmt.Sprintf(`text(".decisions").includes(%q) && all("#bold, img").length == 0`, reason))
 
-		origin := "http://" + b.Admin + "/"
-		page.call("Emulation.setDeviceMetricsOverride", `{"width": 360, "height": 2400, "deviceScaleFactor": 1, "mobile": false}`, nil)
-		page.call("Page.navigate", fmt.Sprintf(`{"url": %q}`, origin), nil)
-		page.wait(`all("figure:has(path.line) h3").map(h => h.textContent).join().startsWith("Load,Workers,Latency,Load,Sessions")`)
-		page.wait(`all("summary")[0].innerText.includes("2 of 2 workers ready") && all(".why li").length > 0 && all(".memory")[0].innerText.includes("Memory")`)
-		page.wait(fmt.Sprintf(`all(".decisions p").some(p => p.innerText.includes(%q)) && all("#bold, img").length == 0`, reason))
-		page.wait(`document.documentElement.scrollWidth <= document.documentElement.clientWidth`)
-		page.wait(`all(".mark.up text")[0].dispatchEvent(new MouseEvent("click", {bubbles: true})) && all("li.chosen").length == 1`)
-		page.wait(`(filter.value = "AGENTS", filter.dispatchEvent(new Event("input")), all("details:not([hidden])").map(d => d.dataset.id).join() == "acme/agents")`)
-		b.WaitFor("the page asks only for what is new", func() bool {
-			page.wait("true")
-			return slices.ContainsFunc(page.requests, func(url string) bool { return strings.Contains(url, "last=") && !strings.HasSuffix(url, "=360") }) &&
-				slices.ContainsFunc(page.requests, func(url string) bool { return strings.Contains(url, "after=") && !strings.HasSuffix(url, "=0") })
-		})
-
-		// Coming back to the tab refreshes it at once, which spares the test a wait.
-		const comeBack = `document.dispatchEvent(new Event("visibilitychange"))`
-		// A user manager may have no memory controller, so the page is handed a tenant's figures.
-		page.wait(`(window.fetch = (real => async (...args) => {
-			const answer = await (await real(...args)).json();
-			answer.tenants?.forEach(t => Object.assign(t, {memory_bytes: 300 << 20, memory_limit_bytes: 400 << 20}));
-			return Response.json(answer);
-		})(fetch), true)`)
-		page.wait(comeBack + ` && all("meter:not([hidden])")[0]?.value == 0.75 && /300.* of 400.*75%/.test(all(".memory")[0].innerText)`)
-
+		for range 30 {
+			b.Ctl("pause", "shop")
+			b.Ctl("resume", "shop")
+		}
 		agent.Stop()
-		page.wait(comeBack + ` && offline.innerText.includes("unreachable")`)
+		page.wait(`refresh() && offline.innerText.includes("unreachable")`)
 		b.StartAgent()
-		page.wait(comeBack + ` && offline.innerText == ""`)
+		page.resize(1100, 1000)
+		page.call("Page.reload", "{}", nil)
+		page.wait(fmt.Sprintf(`refresh() && offline.innerText == "" && text(".decisions").includes(%q) && all("figure:first-child path.line").length > 1`, reason))
+		page.wait(`all(".mark").map(m => m.getBoundingClientRect()).every((box, i, boxes) => i == 0 || box.left >= boxes[i-1].right - 0.1) && all(".several").length > 0`)
 
-		for _, url := range page.requests {
-			if !strings.HasPrefix(url, origin) && url != "data:," || strings.HasSuffix(url, "/picture") {
-				t.Errorf("the page requested %s", url)
-			}
+		b.Ctl("stop", "shop")
+		page.wait(`refresh() && /arrivals: 0\s.*ready: 0\s/s.test(text(".value")) && text(".readout").includes("stopped")`)
+		page.wait(`refresh() && all(".mark").length > 2`)
+		page.open(fmt.Sprintf("#/app/acme/shop?since=%s&until=%s", began.Format(time.RFC3339), time.Now().UTC().Add(time.Second).Format(time.RFC3339)))
+		page.wait(`text(".range").includes("Later") && all(".mark").length > 2`)
+		for _, c := range []struct {
+			mark   string
+			pixels float64
+		}{{".mark:first-child", 3}, {".mark:nth-child(2)", -3}, {".mark:last-child", 3}} {
+			page.mouse(c.mark, 0.5, c.pixels, "Pressed", "Released")
+			page.wait(fmt.Sprintf(`all(%q)[0].ariaPressed == "true" && all("[aria-pressed=true]").length == 1 && all("li.chosen").length == (parseInt(text(%[1]q)) || 1)`, c.mark))
 		}
-		if len(page.faults) > 0 {
-			t.Errorf("the page had the faults %q", page.faults)
-		}
+		page.wait(`(all(".plots")[0].focus(), true)`)
+		page.press("Home")
+		page.press("ArrowRight")
+		page.wait(`/arrivals: [1-9]/.test(text(".value")) && !text(".readout").includes("stopped")`)
+		page.photograph("app")
+		page.resize(360, 1400)
+		page.photograph("app-phone")
+		page.mouse(".plots", 0.3, 0, "Moved", "Pressed")
+		page.wait(`(window.before = location.hash, true)`)
+		page.mouse(".plots", 0.9, 0, "Moved", "Released")
+		page.wait(`location.hash != before && location.hash.includes("until=")`)
+
+		page.open("#/app/acme/shop?since=2020-01-01T00:00:00Z&until=2020-01-02T00:00:00Z")
+		page.wait(`text(".notice").startsWith("No measurements")`)
+		page.open("#/app/acme/gone")
+		page.wait(`text(".notice").startsWith("Could not load")`)
 	})
 }

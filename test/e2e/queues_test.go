@@ -29,10 +29,10 @@ func TestCeleryLosesAndRepeatsNoJob(t *testing.T) {
 	})
 }
 
-// queueJobs is small by default, since Celery takes a minute of CPU over 10,000.
+// queueJobs is small by default, since Celery takes six minutes over 10,000.
 func queueJobs() int {
 	jobs, _ := strconv.Atoi(os.Getenv("QUEUE_JOBS"))
-	return cmp.Or(jobs, 2000)
+	return cmp.Or(jobs, 1000)
 }
 
 // checkQueue sends the jobs in two bursts, each through growth from zero, a deploy, a killed agent and a shrink by hand.

@@ -1,21 +1,50 @@
 // Charts over time, drawn at their size in pixels so that their text stays readable on a phone.
 
-/** @typedef {[at: number, value: ?number]} Sample A null value breaks the line. */
-/** @typedef {{name: string, style: string, samples: Sample[], steps?: boolean, filled?: boolean}} Series */
+/** @typedef {{name: string, style: string, value: (p: Point) => ?number, filled?: boolean}} Series A null value breaks the line. */
 /** @typedef {{title: string, unit: string, series: Series[]}} Plot */
-/** @typedef {{from: number, to: number, width: number, entries: Entry[], chosen: number, choose: (seq: number) => void}} Frame */
+/** @typedef {{from: number, to: number, width: number, points: Point[]}} Frame */
 
-const margin = { left: 38, right: 8, top: 18, bottom: 20 };
-const chartHeight = 112;
+const margin = { left: 40, right: 14, top: 8, bottom: 20 };
+const chartHeight = 104;
 const tickSeconds = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400];
 
-/** A hollow sign is a change that was not made. @param {Entry} entry */
-function signOf(entry) {
-  if (entry.event === "failed" || entry.event === "blocked") return { sign: "✕", style: "bad" };
-  if (entry.new > entry.old) return { sign: movesTarget(entry) ? "▲" : "△", style: "up" };
-  if (entry.new < entry.old) return { sign: movesTarget(entry) ? "▼" : "▽", style: "down" };
-  return { sign: "◇", style: "note" };
-}
+/** @param {Frame} frame @param {number} at */
+const xOf = ({ from, to, width }, at) => margin.left + (Math.min(Math.max(at - from, 0), to - from) / (to - from)) * (width - margin.left - margin.right);
+
+/** @param {Frame} frame @param {number} x */
+const timeAt = ({ from, to, width }, x) => from + Math.min(Math.max((x - margin.left) / (width - margin.left - margin.right), 0), 1) * (to - from);
+
+/** @param {Point} p */
+const startOf = (p) => p.at - p.seconds * 1000;
+
+/** @type {Record<string, Plot[]>} */
+const plotsByKind = (() => {
+  /** @type {(title: string, ready: string, target: string) => Plot} */
+  const workers = (title, ready, target) => ({ title, unit: "count", series: [
+    { name: ready, style: "green", filled: true, value: (p) => p.ready }, { name: target, style: "amber dashed", value: (p) => p.target }] });
+  /** @type {(unit: string) => Plot} */
+  const load = (unit) => ({ title: "Load", unit, series: [{ name: "arrivals", style: "blue", filled: true, value: (p) => p.rate }] });
+  return {
+    web: [
+      load("requests/s"), workers("Workers", "ready", "target"),
+      // A window with no answer has no latency, which is not a latency of zero.
+      { title: "Latency", unit: "ms", series: [
+        { name: "p95", style: "purple", value: (p) => p.p95_ms || null }, { name: "p50", style: "note dashed", value: (p) => p.p50_ms || null }] },
+      { title: "Errors", unit: "%", series: [{ name: "5xx", style: "bad", filled: true, value: (p) => 100 * p.error_ratio }] },
+      { title: "Queue", unit: "requests", series: [
+        { name: "queued", style: "amber", filled: true, value: (p) => p.queued }, { name: "in flight", style: "note dashed", value: (p) => p.in_flight }] },
+    ],
+    background: [
+      { title: "Backlog", unit: "jobs", series: [{ name: "waiting or running", style: "blue", filled: true, value: (p) => p.backlog ?? null }] },
+      workers("Workers", "ready", "target"),
+    ],
+    pool: [
+      load("acquires/s"), workers("Sessions", "active", "ceiling"),
+      { title: "Refused", unit: "acquires in a window", series: [{ name: "refused", style: "bad", filled: true, value: (p) => p.rejected }] },
+    ],
+    unserved: [],
+  };
+})();
 
 /** The first round, whole number that is at least n. @param {number} n */
 function roundUp(n) {
@@ -25,99 +54,132 @@ function roundUp(n) {
 
 /** @param {Frame} frame @returns {[at: number, label: string][]} */
 function timeTicks({ from, to, width }) {
-  const least = (to - from) / 1000 / Math.max((width - margin.left) / 72, 1);
+  const least = (to - from) / 1000 / Math.max((width - margin.left) / 84, 1);
   const step = 1000 * (tickSeconds.find((s) => s >= least) ?? Math.ceil(least / 86400) * 86400);
   const ticks = [];
   for (let at = Math.ceil(from / step) * step; at <= to; at += step) ticks.push(at);
-  return ticks.map((at) => [at, step >= 21600e3 ? moment(at).slice(0, -3) : clock(at).slice(0, step < 60e3 ? 8 : 5)]);
+  return ticks.map((at) => [at, at % 86400e3 === 0 ? date(at) : clock(at).slice(0, step < 60e3 ? 8 : 5)]);
 }
 
-/** @param {Series} series @param {(at: number) => number} x @param {(value: number) => number} y */
-function drawSeries({ samples, steps, filled, style }, x, y) {
-  /** @type {[number, number][][]} */
-  const runs = [[]];
-  for (const [at, value] of samples) {
-    if (value === null) runs.push([]);
-    else runs[runs.length - 1].push([x(at), y(value)]);
+/** A figure is drawn across its window. At the end alone, it would seem to follow the decisions that it caused.
+ * @param {Series} series @param {Frame} frame @param {(value: number) => number} y */
+function drawSeries({ value, filled, style }, frame, y) {
+  /** @type {{x: number, path: string}[]} */
+  const runs = [];
+  let end = -Infinity;
+  for (const p of frame.points) {
+    const v = value(p), x = xOf(frame, startOf(p));
+    if (v === null) continue;
+    if (startOf(p) - end > Math.min(p.seconds * 400, 400)) runs.push({ x, path: `M${x},${y(v)}` });
+    runs[runs.length - 1].path += `V${y(v)}H${xOf(frame, p.at)}`;
+    end = p.at;
   }
-  const group = svg("g", { class: style });
-  for (const run of runs.filter((r) => r.length)) {
-    const d = `M${run[0]}` + run.map(([px, py]) => (steps ? `H${px}V${py}` : `L${px},${py}`)).join("");
-    if (filled) group.append(svg("path", { class: "area", d: `${d}V${y(0)}H${run[0][0]}Z` }));
-    group.append(svg("path", { class: "line", d }));
-  }
-  return group;
+  const areas = filled ? runs.map(({ x, path }) => svg("path", { class: "area", d: `${path}V${y(0)}H${x}Z` })) : [];
+  return svg("g", { class: style }, ...areas, ...runs.map(({ path }) => svg("path", { class: "line", d: path })));
 }
 
-/** @param {Plot} plot @param {Frame} frame @param {boolean} signed whether decisions get their signs as well as lines */
-function drawChart({ title, unit, series }, frame, signed) {
-  const { from, to, width, entries } = frame;
-  const right = width - margin.right, floor = chartHeight - margin.bottom, ceiling = signed ? margin.top : 8;
-  const peak = Math.max(0, ...series.flatMap((s) => s.samples.map(([, value]) => value ?? 0)));
-  const step = roundUp(peak / 2);
-  const x = (/** @type {number} */ at) => margin.left + (Math.max(at - from, 0) / (to - from)) * (right - margin.left);
-  const y = (/** @type {number} */ value) => floor - (value / (2 * step)) * (floor - ceiling);
+class Chart {
+  picture = svg("svg", { height: chartHeight, role: "img" });
+  cursor = svg("rect", { class: "cursor", y: 0, height: chartHeight - margin.bottom });
 
-  const label = `${title}, ${unit}, from ${clock(from)} to ${clock(to)}; at most ${figure(peak)}`;
-  const chart = svg("svg", { viewBox: `0 0 ${width} ${chartHeight}`, height: chartHeight, role: "img", "aria-label": label });
-  for (const value of [0, step, 2 * step]) {
-    chart.append(
-      svg("line", { class: "grid", x1: margin.left, x2: right, y1: y(value), y2: y(value) }),
-      svg("text", { x: margin.left - 6, y: y(value) + 4, "text-anchor": "end" }, figure(value)));
+  /** @param {Plot} plot */
+  constructor(plot) {
+    this.plot = plot;
+    this.values = plot.series.map(({ style }) => html("span", `value ${style}`));
+    this.node = html("figure", "", html("figcaption", "", html("h3", "", plot.title), html("span", "muted", plot.unit), ...this.values), this.picture);
   }
-  for (const [at, text] of timeTicks(frame)) {
-    chart.append(svg("line", { class: "grid", x1: x(at), x2: x(at), y1: floor, y2: floor + 4 }));
-    if (x(at) < width - 26) chart.append(svg("text", { x: x(at), y: floor + 15, "text-anchor": "middle" }, text));
-  }
-  for (const entry of entries) {
-    const { sign, style } = signOf(entry), at = x(entry.at);
-    const mark = svg("g", { class: `mark ${style}${entry.seq === frame.chosen ? " chosen" : ""}` }, svg("line", { x1: at, x2: at, y1: ceiling - 3, y2: floor }));
-    if (signed) mark.append(svg("text", { x: at, y: 12, "text-anchor": "middle" }, sign, svg("title", {}, entry.reason)));
-    chart.append(mark);
-  }
-  chart.append(...series.map((s) => drawSeries(s, x, y)));
-  // A finger cannot hit a line, so any tap chooses the nearest.
-  chart.addEventListener("click", (event) => {
-    const distance = (/** @type {Entry} */ e) => Math.abs(x(e.at) + chart.getBoundingClientRect().left - event.clientX);
-    if (entries.length) frame.choose(entries.reduce((a, b) => (distance(b) <= distance(a) ? b : a)).seq);
-  });
 
-  const legend = series.map(({ name, style, samples }) => {
-    const last = samples.at(-1)?.[1] ?? null;
-    return html("span", style, `${style.includes("dashed") ? "╍" : "━"} ${name}: ${last === null ? "–" : figure(last)}`);
-  });
-  return html("figure", "", html("figcaption", "", html("h3", "", title), html("span", "muted", unit), ...legend), chart);
+  /** @param {Frame} frame */
+  draw(frame) {
+    const { title, unit, series } = this.plot, floor = chartHeight - margin.bottom;
+    const peak = Math.max(0, ...series.flatMap((s) => frame.points.map((p) => s.value(p) ?? 0))), step = roundUp(peak / 2);
+    const y = (/** @type {number} */ value) => floor - (value / (2 * step)) * (floor - margin.top);
+    this.picture.setAttribute("aria-label", `${title}, ${unit}, from ${moment(frame.from)} to ${moment(frame.to)}; at most ${figure(peak)}`);
+    this.picture.replaceChildren(
+      ...[0, step, 2 * step].flatMap((value) => [
+        svg("line", { class: "grid", x1: margin.left, x2: frame.width - margin.right, y1: y(value), y2: y(value) }),
+        svg("text", { x: margin.left - 6, y: y(value) + 4, "text-anchor": "end" }, figure(value))]),
+      ...timeTicks(frame).filter(([at]) => xOf(frame, at) < frame.width - 26).flatMap(([at, text]) => [
+        svg("line", { class: "grid", x1: xOf(frame, at), x2: xOf(frame, at), y1: floor, y2: floor + 4 }),
+        svg("text", { x: xOf(frame, at), y: floor + 15, "text-anchor": "middle" }, text)]),
+      ...series.map((s) => drawSeries(s, frame, y)), this.cursor);
+  }
+
+  /** @param {Point|undefined} p whose values to show @param {number} left @param {number} width of the cursor, which may be 0 */
+  show(p, left, width) {
+    this.cursor.setAttribute("x", String(left));
+    this.cursor.setAttribute("width", String(width));
+    this.plot.series.forEach(({ name, style, value }, i) => {
+      const v = p ? value(p) : null;
+      setText(this.values[i], `${style.includes("dashed") ? "╍" : "━"} ${name}: ${v === null ? "–" : figure(v)}`);
+    });
+  }
 }
 
-/** @param {boolean} isPool @param {Point[]} points @param {Frame} frame @param {number} intervalMs @returns {Plot[]} */
-function plotsOf(isPool, points, { entries, to }, intervalMs) {
-  // A reload may have changed the interval, so a window's length comes from its neighbours.
-  const gap = (/** @type {number} */ i) => points[i]?.at - points[i - 1]?.at || 0;
-  const followsBreak = (/** @type {number} */ i) => gap(i) > 1.5 * Math.max(intervalMs, gap(i - 1), gap(i + 1));
-  /** @type {(samples: (point: Point, ms: number) => Sample[]) => Sample[]} */
-  const each = (samples) => points.flatMap((p, i) => (followsBreak(i)
-    ? [[p.at, null], ...samples(p, intervalMs)]
-    : samples(p, gap(i) || gap(i + 1) || intervalMs)));
-  // Traffic is drawn across its window: at the end alone, it would seem to follow the decisions that it caused.
-  /** @type {(value: (point: Point, seconds: number) => ?number) => Sample[]} */
-  const across = (value) => each((p, ms) => [[p.at - ms, value(p, ms / 1000)], [p.at, value(p, ms / 1000)]]);
+/** Charts that share one cursor. Dragging across them zooms, and the arrow keys move the cursor. */
+class Charts {
+  readout = html("p", "readout");
+  node = html("div", "plots");
+  /** @type {Frame} */
+  frame = { from: 0, to: 1, width: 100, points: [] };
+  /** The time under the pointer, and where a drag began. @type {number|undefined} */
+  at;
+  /** @type {number|undefined} */
+  dragFrom;
 
-  // The target also moves between windows. At a window's end the snapshot comes first, then its decision.
-  /** @type {Sample[]} */
-  const target = points.map((p) => [p.at, p.target]);
-  for (const entry of entries.filter(movesTarget)) target.push([entry.at, entry.old], [entry.at, entry.new]);
-  target.sort((a, b) => a[0] - b[0]);
-  target.push([to, target[target.length - 1][1]]);
+  /** @param {Plot[]} plots @param {(from: number, to: number) => void} zoom */
+  constructor(plots, zoom) {
+    this.charts = plots.map((plot) => new Chart(plot));
+    this.node.append(...this.charts.map((chart) => chart.node));
+    Object.assign(this.node, { tabIndex: 0, role: "group", ariaLabel: "Charts. The left and right arrow keys move through the measurements." });
+    const follow = (/** @type {PointerEvent} */ event) => this.point(timeAt(this.frame, event.clientX - this.node.getBoundingClientRect().left));
+    this.node.addEventListener("pointermove", follow);
+    this.node.addEventListener("pointerdown", (event) => {
+      follow(event);
+      // A finger that moves reads values, or scrolls.
+      if (event.pointerType !== "mouse" || event.button !== 0) return;
+      this.dragFrom = this.at;
+      this.node.setPointerCapture(event.pointerId);
+    });
+    this.node.addEventListener("pointerup", () => {
+      const [from, to] = [this.dragFrom ?? NaN, this.at ?? NaN].sort((a, b) => a - b);
+      this.dragFrom = undefined;
+      if (xOf(this.frame, to) - xOf(this.frame, from) >= 8 && to - from >= 1000) zoom(from, to);
+    });
+    this.node.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.point(undefined));
+    this.node.addEventListener("keydown", (event) => this.step(event));
+  }
 
-  return [
-    { title: "Load", unit: isPool ? "acquires/s" : "requests/s", series: [
-      { name: "arrivals", style: "blue", filled: true, samples: across((p, seconds) => p.requests / seconds) }] },
-    { title: isPool ? "Sessions" : "Workers", unit: "count", series: [
-      { name: isPool ? "active" : "ready", style: "green", steps: true, filled: true, samples: each((p) => [[p.at, p.ready]]) },
-      { name: isPool ? "ceiling" : "target", style: "amber dashed", steps: true, samples: target }] },
-    // A window with no answer has no latency, which is not a latency of zero.
-    { title: "Latency", unit: "ms", series: [
-      { name: "p95", style: "purple", samples: across((p) => p.p95_ms || null) },
-      { name: "p50", style: "note dashed", samples: across((p) => p.p50_ms || null) }] },
-  ];
+  /** @param {KeyboardEvent} event */
+  step(event) {
+    const { points } = this.frame, at = this.at ?? Infinity;
+    const keys = { ArrowLeft: points.findLast((p) => p.at < at), ArrowRight: points.find((p) => p.at > at), Home: points[0], End: points.at(-1) };
+    if (event.key === "Escape") this.point(undefined);
+    if (!(event.key in keys) || event.altKey) return;
+    event.preventDefault();
+    this.point(keys[/** @type {keyof keys} */ (event.key)]?.at ?? this.at);
+    this.readout.ariaLive = "polite";
+  }
+
+  /** @param {Frame} frame @param {number} staleMs after which the last point is no longer the present */
+  draw(frame, staleMs) {
+    Object.assign(this, { frame });
+    this.staleMs = staleMs;
+    for (const chart of this.charts) chart.draw(frame);
+    this.point(this.at);
+  }
+
+  /** @param {number|undefined} at */
+  point(at) {
+    this.at = at;
+    const { frame } = this, last = frame.points.at(-1), slack = (frame.to - frame.from) / frame.width;
+    const p = at === undefined
+      ? last && frame.to - last.at <= (this.staleMs ?? 0) ? last : undefined
+      : frame.points.find((each) => startOf(each) < at && at <= each.at) ?? frame.points.find((each) => Math.abs(each.at - at) <= 2 * slack);
+    const [left, right] = [xOf(frame, this.dragFrom ?? at ?? 0), xOf(frame, at ?? 0)].sort((a, b) => a - b);
+    for (const chart of this.charts) chart.show(p, left, at === undefined ? 0 : Math.max(right - left, 1));
+    const span = p && `${moment(startOf(p))} to ${clock(p.at)}${p.stopped ? ", stopped" : ""}`;
+    this.readout.ariaLive = "off";
+    setText(this.readout, span ? `Values of ${span}` : `No measurements at ${moment(at ?? frame.to)}`);
+  }
 }

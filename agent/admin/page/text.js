@@ -16,6 +16,12 @@ function svg(tag, attributes, ...children) {
   return node;
 }
 
+/** @param {string} text @param {string} href */
+const link = (text, href) => Object.assign(document.createElement("a"), { textContent: text, href });
+
+/** @param {string} text @param {() => void} onclick */
+const button = (text, onclick) => Object.assign(document.createElement("button"), { type: "button", textContent: text, onclick });
+
 /** Leaves equal text alone, so that a reader's selection lasts. @param {Element} node @param {string} text */
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
@@ -27,25 +33,25 @@ function setLines(list, lines) {
   lines.forEach((line, i) => setText(list.children[i] ?? list.appendChild(html("li", "")), line));
 }
 
-/** Moves only what is out of place, which keeps focus and scrolling. @param {Element} parent @param {Element[]} nodes */
+/** Moves only what is out of place, and keeps the focus. @param {Element} parent @param {Element[]} nodes */
 function setChildren(parent, nodes) {
-  const wanted = new Set(nodes);
+  const wanted = new Set(nodes), focused = document.activeElement;
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
   let next = parent.firstElementChild;
   for (const node of nodes) {
     if (node === next) next = node.nextElementSibling;
     else parent.insertBefore(node, next);
   }
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
 /** In UTC, like the agent's own sentences. @param {number} time in milliseconds */
 const clock = (time) => new Date(time).toISOString().slice(11, 19);
 
+const date = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" }).format;
+
 /** The clock, with the date unless it is today's. @param {number} time */
-function moment(time) {
-  const day = (/** @type {number} */ at) => new Date(at).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
-  return day(time) === day(Date.now()) ? clock(time) : `${day(time)} ${clock(time)}`;
-}
+const moment = (time) => (date(time) === date(Date.now()) ? clock(time) : `${date(time)} ${clock(time)}`);
 
 /** @param {number} n @param {string} noun */
 const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
@@ -54,3 +60,6 @@ const figure = new Intl.NumberFormat("en", { notation: "compact", maximumSignifi
 
 /** @param {number} n */
 const bytes = (n) => (n < 2 ** 30 ? `${Math.round(n / 2 ** 20)} MiB` : `${(n / 2 ** 30).toFixed(1)} GiB`);
+
+/** @param {number} ratio */
+const percent = (ratio) => `${figure(100 * ratio)}%`;

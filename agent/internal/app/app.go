@@ -52,6 +52,8 @@ type intent struct {
 	// Rejected was configured, and was rolled back. Only a restart, or another configuration, deploys again.
 	Rejected *release `json:"rejected,omitempty"`
 
+	Costs costs `json:"costs,omitzero"`
+
 	// These two are only read. Agents before releases had settings wrote them in place of the above.
 	ServingRevisions revisions `json:"serving,omitempty"`
 	PendingRevisions revisions `json:"pending,omitempty"`
@@ -105,7 +107,7 @@ func New(ctx context.Context, h *host.Host, t *tenant.Tenant, id string) *App {
 	a.front = front.New(a.loop, &a.intent.Binding, a.reported)
 	owner := workers.Owner{
 		Settings: func(revision string) *config.Workers { return &a.settingsOf(revision).Workers },
-		Failed:   a.workerFailed, OOMKills: &a.intent.OOMKills,
+		Failed:   a.workerFailed, OOMKills: &a.intent.OOMKills, Booted: a.booted,
 	}
 	a.templates, a.jobs = templates.New(a.loop, owner, &a.intent.Unforkable), jobs.New(a.loop, &a.intent.Jobs)
 	owner.Keeps = a.keepsForReturn
@@ -226,6 +228,7 @@ func (a *App) reconcile() {
 	a.reconcileExtras()
 	a.loop.RemoveRevisions(a.usesRevision)
 	a.noteServing()
+	a.countWorkers()
 	if state := a.summary(); state != a.state {
 		a.state, a.since = state, a.loop.Now
 	}

@@ -151,9 +151,9 @@ func (a *App) pendingTarget() int {
 	case pending.Revisions.equal(serving.Revisions):
 		return min(max(a.intent.Target, pending.lowest()), pending.ceiling())
 	case cfg.Workers.KeepOnReload || cfg.Deploy.Watch > 0 || pending.Return != nil || pending.main().ID == serving.main().ID:
-		return min(max(a.intent.Target, pending.floor()), pending.ceiling())
+		return min(max(a.intent.Target, a.floorNow(pending)), pending.ceiling())
 	}
-	return pending.floor()
+	return a.floorNow(pending)
 }
 
 // cutOver moves all traffic at once, so that old and new code never share the rotation. The settings,

@@ -121,6 +121,11 @@ func (r *release) ceiling() int {
 	return r.Settings.Workers.Scaling.Max
 }
 
+// floorNow is a release's floor as its schedule raises it.
+func (a *App) floorNow(r *release) int {
+	return min(max(a.loop.Min(&r.Settings.Workers.Scaling), 1), r.ceiling())
+}
+
 // lowest is the lowest target, which is 0 for an app that may sleep.
 func (r *release) lowest() int { return min(r.Settings.Workers.Scaling.Min, r.floor()) }
 

@@ -56,6 +56,10 @@ func (s *settings) UnmarshalJSON(text []byte) error {
 	var saved savedSettings
 	err := json.Unmarshal(text, &saved)
 	*s = settings{App: &saved.App, customPolicy: saved.Custom}
+	config.LoadZones(s.Workers.Scaling.Schedule)
+	for _, b := range s.Background {
+		config.LoadZones(b.Workers.Scaling.Schedule)
+	}
 	switch p := &s.Workers.Scaling.Policy; {
 	case saved.Threshold != nil:
 		*p = *saved.Threshold

@@ -22,7 +22,7 @@ type idleness struct {
 	wakeBy  time.Time
 }
 
-func (a *App) maySleep() bool { return a.settings().Workers.Scaling.Min == 0 }
+func (a *App) maySleep() bool { return a.loop.Min(&a.settings().Workers.Scaling) == 0 }
 
 // asleep apps want no worker, though they may keep standbys.
 func (a *App) asleep() bool {

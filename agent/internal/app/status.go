@@ -156,7 +156,7 @@ func (a *App) why() []string {
 		return append(a.explainDeploy(), "The app has no address, and so no web workers.")
 	}
 	why := []string{cmp.Or(l.Origin("target"), fmt.Sprintf("The target has been %d since the app started.", a.target()))}
-	why = slices.Concat(why, a.explainDeploy(), a.workers.ExplainWaits())
+	why = slices.Concat(why, a.explainDeploy(), a.workers.ExplainWaits(), policy.ExplainSchedule(a.settings().Workers.Scaling, l.Now))
 	if !a.asleep() && a.ready() < a.target() && a.templates.Awaited(a.intent.Serving.main().ID) {
 		why = append(why, "A start waits for the template, which has yet to import the app.")
 	}

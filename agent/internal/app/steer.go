@@ -45,6 +45,9 @@ func (a *App) scale(workers int, by string) (loop.Goal, error) {
 		return loop.Goal{}, fmt.Errorf("%w: %s runs %d to %d workers, not %d; change workers.min or workers.max and reload, or use scalwsctl stop",
 			admin.ErrInvalid, id, low, high, workers)
 	}
+	if err := a.loop.CheckSchedule(&serving.Settings.Workers.Scaling, workers); err != nil {
+		return loop.Goal{}, err
+	}
 	a.setTarget(workers, "scale", by, fmt.Sprintf("The target was set to %d by hand.", workers))
 	goal := a.goal(false, func() bool {
 		return a.intent.Target != workers || a.hasReady(a.intent.Serving, math.MaxInt) && a.front.Serves(a.wantedFront())

@@ -7,6 +7,7 @@ import (
 	"github.com/scalws/scalws/agent/internal/metrics"
 	"github.com/scalws/scalws/agent/internal/slot"
 	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/agent/internal/workers"
 )
 
 // totals add up the counters of one proxy after another. Unlike a window, they
@@ -56,4 +57,13 @@ func (a *App) Measure(to *metrics.Reading) {
 		}
 	})
 	to.Apps[a.loop.ID] = u
+}
+
+// countWorkers tells the host how many workers have a process. Standbys, templates and probes are none.
+func (a *App) countWorkers() {
+	n := a.inWorkers(a.workers.Working(func(s *workers.Slot) bool { return s.Route == "" })) + a.workers.Working(func(s *workers.Slot) bool { return s.Route != "" })
+	for _, b := range a.background {
+		n += b.Working()
+	}
+	a.loop.Host.Usage.Workers(a.loop.ID, n, a.loop.Now)
 }

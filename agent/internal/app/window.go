@@ -91,6 +91,7 @@ func (a *App) reported(r *wire.Report, first bool) {
 		}
 	}
 	w.totals.add(r, a.loop.Now)
+	a.loop.Host.Usage.ProxyCounted(a.loop.ID, r.Incarnation, a.loop.Now.Add(-r.Counters.Uptime), r.Counters.Requests)
 	if r.Incarnation != w.incarnation || w.seen == nil {
 		w.seen = &r.Counters
 		if r.Incarnation != w.incarnation && r.Counters.Uptime < interval {
@@ -125,6 +126,7 @@ func (a *App) closeWindow(end time.Time) {
 	a.readCPU()
 	a.cpu.window.Fill(&s, w.open.Served)
 	a.loop.LastWindow = a.decide(end, s)
+	a.intent.Costs.addWindow(a.loop.LastWindow, w.open.Served)
 	w.open, a.cpu.window = wire.Counters{}, telemetry.CPU{}
 }
 
@@ -167,7 +169,7 @@ func (a *App) steady() bool {
 }
 
 func (a *App) mayShrink() bool {
-	return max(a.intent.Target, a.intent.Engine.Hold.Advised) > a.intent.Serving.floor()
+	return max(a.intent.Target, a.intent.Engine.Hold.Advised) > a.floorNow(a.intent.Serving)
 }
 
 // ready counts the workers of the default runtime that take requests.

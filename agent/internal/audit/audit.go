@@ -2,18 +2,12 @@
 package audit
 
 import (
-	"encoding/json"
-	"fmt"
 	"log"
-	"strconv"
 	"sync"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/journal"
-
 	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/internal/state"
-	"github.com/scalws/scalws/policy"
 )
 
 const (
@@ -25,9 +19,10 @@ const (
 
 // A Log numbers entries and keeps the latest.
 type Log struct {
-	store *state.Store
-	queue chan admin.Entry
-	done  chan struct{}
+	store   *state.Store
+	queue   chan admin.Entry
+	done    chan struct{}
+	started time.Time
 
 	mu     sync.Mutex
 	seq    uint64
@@ -41,7 +36,7 @@ type Log struct {
 // agent's, so that a reader who asks for entries after one misses none.
 // It hands each entry to send, in the background.
 func New(store *state.Store, size int, send func(admin.Entry)) *Log {
-	l := &Log{store: store, queue: make(chan admin.Entry, backlog), done: make(chan struct{}), ring: make([]admin.Entry, 0, size)}
+	l := &Log{store: store, started: time.Now(), queue: make(chan admin.Entry, backlog), done: make(chan struct{}), ring: make([]admin.Entry, 0, size)}
 	l.counts = map[string]map[Kind]uint64{}
 	l.seq, _ = state.Load[uint64](store, seqRecord)
 	go func() {
@@ -111,58 +106,4 @@ func (l *Log) Close() {
 	case <-l.done:
 	case <-time.After(2 * time.Second):
 	}
-}
-
-// ToJournald sends an entry, with its fields.
-func ToJournald(e admin.Entry) {
-	// Under systemd, standard error would put each entry in the journal twice.
-	underSystemd, _ := journal.StderrIsJournalStream()
-	if err := journal.Send(message(e), priority(e), fields(e)); err != nil || !underSystemd {
-		log.Print(message(e))
-	}
-}
-
-func message(e admin.Entry) string {
-	text := e.Rule + " " + e.Event
-	if e.App != "" {
-		text = e.App + ": " + text
-	}
-	if e.Old != e.New {
-		text += fmt.Sprintf(" %d → %d", e.Old, e.New)
-	}
-	if e.By != "" {
-		text += " by " + e.By
-	}
-	return text + ": " + e.Reason
-}
-
-func priority(e admin.Entry) journal.Priority {
-	switch policy.Event(e.Event) {
-	case policy.Failed:
-		return journal.PriErr
-	case policy.Advisory, policy.Blocked, policy.RolledBack:
-		return journal.PriWarning
-	default:
-		return journal.PriInfo
-	}
-}
-
-func fields(e admin.Entry) map[string]string {
-	f := map[string]string{
-		"SYSLOG_IDENTIFIER": identifier,
-		"SCALWS_SEQ":        strconv.FormatUint(e.Seq, 10),
-		"SCALWS_APP":        e.App,
-		"SCALWS_RULE":       e.Rule,
-		"SCALWS_EVENT":      e.Event,
-		"SCALWS_OLD":        strconv.Itoa(e.Old),
-		"SCALWS_NEW":        strconv.Itoa(e.New),
-		"SCALWS_REASON":     e.Reason,
-	}
-	if measurements, err := json.Marshal(e.Measurements); err == nil && e.Measurements != nil {
-		f["SCALWS_MEASUREMENTS"] = string(measurements)
-	}
-	if e.By != "" {
-		f["SCALWS_BY"] = e.By
-	}
-	return f
 }

@@ -135,6 +135,9 @@ func (b *Set) SetOf(ref units.Ref) *workers.Set {
 // Empty reports whether no unit of the set is left.
 func (b *Set) Empty() bool { return len(b.workers.Slots())+len(b.probes.Slots()) == 0 }
 
+// Working counts the workers that have a process.
+func (b *Set) Working() int { return b.workers.Working(func(*workers.Slot) bool { return true }) }
+
 // StopTimeout is the longest that a worker may take to go.
 func (b *Set) StopTimeout() time.Duration { return b.intent.StopTimeout }
 
@@ -146,7 +149,7 @@ func (b *Set) Started() bool { return b.intent.Target == 0 || b.Proven(b.wanted.
 
 // mayRun is false for workers that are turned off.
 func (r Release) mayRun() bool {
-	return r.Worker != nil && (r.Probe != nil || r.Settings.Workers.Scaling.Min > 0)
+	return r.Worker != nil && (r.Probe != nil || r.Settings.Workers.Scaling.Min > 0 || r.Settings.Workers.Scaling.Schedule != nil)
 }
 
 // InCrashLoop reports whether a worker of the serving release keeps failing.
@@ -199,8 +202,8 @@ func (b *Set) keepInBounds() {
 	switch bounded := min(max(b.intent.Target, low), high); {
 	case bounded != b.intent.Target:
 		b.setTarget(bounded, "bounds", "", fmt.Sprintf("The target of %d lay outside the bounds of %d to %d workers.", b.intent.Target, low, high))
-	case b.wanted.Serving.Probe == nil && bounded != low && b.intent.Fixed != low:
-		b.setTarget(low, "bounds", "", fmt.Sprintf("Without a backlog, the workers are as many as workers.min, which is now %d.", low))
+	case b.wanted.Serving.Probe == nil && b.intent.Fixed != low && bounded > b.loop.Min(&settings.Scaling):
+		b.setTarget(b.loop.Min(&settings.Scaling), "bounds", "", fmt.Sprintf("Without a backlog, the workers are as few as workers.min allows, which is now %d.", low))
 	}
 	if b.intent.Fixed = low; b.wanted.Serving.Probe != nil {
 		b.intent.Fixed = -1
@@ -231,6 +234,9 @@ func (b *Set) scale(size int, by string) (loop.Goal, error) {
 	}
 	if bounds := serving.Settings.Workers.Scaling; size < bounds.Min || size > bounds.Max {
 		return loop.Goal{}, admin.Errorf(admin.ErrInvalid, "%s runs %d to %d workers, not %d; change workers.min or workers.max and reload", id, bounds.Min, bounds.Max, size)
+	}
+	if err := b.loop.CheckSchedule(&serving.Settings.Workers.Scaling, size); err != nil {
+		return loop.Goal{}, err
 	}
 	b.workers.MeasureBusyness()
 	b.setTarget(size, "scale", by, fmt.Sprintf("The target was set to %d by hand.", size))

@@ -69,7 +69,7 @@ func (b *Set) decide() {
 	}
 	gap := leastGap
 	if now == b.readings.last {
-		if gap = busyGap; now.fault != "" || now.jobs == 0 && max(b.intent.Target, b.intent.Engine.Hold.Advised) <= scaling.Min {
+		if gap = busyGap; now.fault != "" || now.jobs == 0 && max(b.intent.Target, b.intent.Engine.Hold.Advised) <= l.Min(&scaling) {
 			return
 		}
 	}

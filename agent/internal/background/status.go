@@ -29,7 +29,7 @@ func (b *Set) Status() admin.App {
 	if leaving := b.workers.Count(func(s *workers.Slot) bool { return s.State() == admin.SlotDraining }); leaving > 0 {
 		status.Why = append(status.Why, fmt.Sprintf("Workers that have had SIGTERM, %d now, may take %v to finish their jobs (workers.stop_timeout).", leaving, b.intent.StopTimeout))
 	}
-	if scaling.Policy == nil {
+	if status.Why = append(status.Why, policy.ExplainSchedule(scaling, b.loop.Now)...); scaling.Policy == nil {
 		status.Why = append(status.Why, "With no backlog to scale on, their number is workers.min, or what scalwsctl scale has set.")
 		return status
 	}

@@ -39,3 +39,11 @@ func (m *Meter) Read(machine Machine, cgroup string) (added telemetry.CPU) {
 	}
 	return added
 }
+
+// Total returns the worker's whole CPU time at the last reading, and the longest that one of its threads had waited for a core.
+func (m *Meter) Total() (ran, waited time.Duration) {
+	for _, wait := range m.waits {
+		waited = max(waited, wait)
+	}
+	return m.ran, waited
+}

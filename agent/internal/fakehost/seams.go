@@ -147,6 +147,7 @@ func (kernel) ThreadWaits(string) (map[int]time.Duration, error) { return map[in
 func (kernel) Quota(string) (float64, error)                     { return math.Inf(1), nil }
 func (kernel) SetCPUWeight(string, int) error                    { return nil }
 func (kernel) ReadLimits(string) (cgroupfs.Limits, error)        { return cgroupfs.Limits{Memory: true}, nil }
+func (kernel) Footprint(string) (own, all uint64, _ error)       { return WorkerBytes, WorkerBytes, nil }
 func (kernel) MemoryBytes(string) (uint64, error)                { return WorkerBytes, nil }
 func (kernel) WorkingSetBytes(string) (uint64, error)            { return WorkerBytes, nil }
 func (kernel) Reclaim(context.Context, string) error             { return nil }

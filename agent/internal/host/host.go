@@ -5,8 +5,8 @@ import (
 	"context"
 	"io"
 	"sync/atomic"
-	"time"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/addresses"
 	"github.com/scalws/scalws/agent/internal/audit"
@@ -15,7 +15,9 @@ import (
 	"github.com/scalws/scalws/agent/internal/install"
 	"github.com/scalws/scalws/agent/internal/layout"
 	"github.com/scalws/scalws/agent/internal/platform"
+	"github.com/scalws/scalws/agent/internal/recording"
 	"github.com/scalws/scalws/agent/internal/state"
+	"github.com/scalws/scalws/agent/internal/usage"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -28,7 +30,8 @@ type Host struct {
 	Store    *state.Store
 	Audit    *audit.Log
 	Recorder Recorder
-	History  history.History
+	History  history.Cache
+	Usage    *usage.Meter
 
 	Ports     addresses.Ports
 	Addresses addresses.Holders
@@ -44,7 +47,8 @@ type Host struct {
 type Recorder interface {
 	Configure(config.Recording)
 	Record(before policy.State, s policy.Snapshot, after policy.State)
-	Export(ctx context.Context, id string, since time.Time, w io.Writer) error
+	Export(ctx context.Context, id string, selection admin.Selection, w io.Writer) error
+	Windows(ctx context.Context, id string, period admin.Period, take func(recording.Window)) error
 	Warnings() []string
 	Close()
 }
@@ -53,7 +57,7 @@ type Recorder interface {
 func New(ctx context.Context, l layout.Layout, p platform.Platform, store *state.Store, log *audit.Log, recorder Recorder) *Host {
 	cores := capacity.NewCores(p.Kernel)
 	return &Host{
-		Layout: l, Platform: p, Units: install.New(ctx, p.UnitDir, p.Systemd), Store: store, Audit: log, Recorder: recorder,
+		Layout: l, Platform: p, Units: install.New(ctx, p.UnitDir, p.Systemd), Store: store, Audit: log, Recorder: recorder, Usage: usage.New(store),
 		Cores: cores, Boots: capacity.NewBoots(p.Kernel, cores), Memory: capacity.NewMemory(p.Kernel),
 	}
 }

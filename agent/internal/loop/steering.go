@@ -103,6 +103,22 @@ func (l *Loop) Origin(noun string) string {
 		noun, change.Old, change.New, change.Time.UTC().Format(time.DateTime+" MST"), cause, change.Reason)
 }
 
+// Min is the fewest workers now. A pause suspends the schedule.
+func (l *Loop) Min(cfg *policy.Config) int {
+	if l.steering.Paused || !l.Optimizer.Enabled {
+		return cfg.Min
+	}
+	return cfg.MinAt(l.Now)
+}
+
+// CheckSchedule refuses a size that the schedule would raise again at once.
+func (l *Loop) CheckSchedule(cfg *policy.Config, size int) error {
+	if least := l.Min(cfg); least > cfg.Min && size < least {
+		return admin.Errorf(admin.ErrInvalid, "workers.schedule keeps %s at %d workers or more now, not %d; change it and reload, or run scalwsctl pause %[1]s first", l.Subject, least, size)
+	}
+	return nil
+}
+
 // Explain leaves the rules to the engine, unless the agent keeps it from running. last is nil before the first window.
 func (l *Loop) Explain(cfg policy.Config, last *policy.Snapshot) []string {
 	st := l.steering

@@ -64,6 +64,10 @@ func (kernel) Frozen(cgroup string) (bool, error)                { return cgroup
 func (kernel) Freeze(ctx context.Context, cgroup string) error   { return cgroupfs.Freeze(ctx, cgroup) }
 func (kernel) Thaw(ctx context.Context, cgroup string) error     { return cgroupfs.Thaw(ctx, cgroup) }
 
+func (kernel) Footprint(cgroup string) (own, all uint64, err error) {
+	return cgroupfs.Footprint(cgroup)
+}
+
 func (kernel) MemoryBytes(cgroup string) (uint64, error) {
 	bytes, err := cgroupfs.CurrentBytes(cgroup)
 	if errors.Is(err, cgroupfs.ErrNoController) {

@@ -63,6 +63,7 @@ type Kernel interface {
 	MemoryBytes(cgroup string) (uint64, error)
 	WorkingSetBytes(cgroup string) (uint64, error)
 
+	Footprint(cgroup string) (own, all uint64, err error)
 	Frozen(cgroup string) (bool, error)
 	Freeze(ctx context.Context, cgroup string) error
 	Thaw(ctx context.Context, cgroup string) error

@@ -44,6 +44,7 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 		default:
 			p.claims = append(p.claims, c)
 			p.window.Acquires++
+			p.loop.Host.Usage.Acquired(p.loop.ID)
 		}
 	})
 	select {

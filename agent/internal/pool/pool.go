@@ -77,6 +77,7 @@ func (p *Pool) reconcile() {
 	p.age() // an eviction may have gone past max_suspended
 	p.reconcileSessions()
 	p.answerClaims()
+	p.loop.Host.Usage.Workers(p.loop.ID, p.intent.census().active, p.loop.Now)
 	p.loop.RemoveRevisions(p.usesRevision)
 }
 

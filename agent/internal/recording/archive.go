@@ -17,7 +17,7 @@ type archive struct {
 	limits config.Recording // a zero is no limit
 	apps   map[string]*shelf
 	bytes  int64
-	// closed are the segments that wait to be compressed.
+	// closed are the segments that wait to be compressed, or for their digest.
 	closed []*segment
 }
 
@@ -77,8 +77,10 @@ func (a *archive) scanApp(app string) error {
 		}
 		previous = name
 		seg := &segment{path: filepath.Join(dir, name), start: start, end: info.ModTime()}
-		a.add(app, seg, info.Size())
-		if !gzipped {
+		if digest, err := os.Stat(seg.path + digestSuffix); gzipped && err == nil {
+			a.add(app, seg, info.Size()+digest.Size())
+		} else {
+			a.add(app, seg, info.Size())
 			a.closed = append(a.closed, seg)
 		}
 	}
@@ -145,10 +147,18 @@ func (a *archive) compressNext() error {
 		return nil
 	}
 	bytes, err := seg.compress()
-	if err == nil {
-		a.resize(seg, bytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		bytes, err = seg.bytes, nil // an earlier agent compressed it, or somebody has removed it
 	}
-	return unlessMissing(err)
+	if err != nil {
+		return err
+	}
+	digestBytes, err := seg.writeDigest()
+	a.resize(seg, bytes+digestBytes)
+	if errors.Is(err, errNewer) {
+		return nil // an export says so
+	}
+	return errors.Join(unlessMissing(err), a.shrink())
 }
 
 func unlessMissing(err error) error {

@@ -7,16 +7,19 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/policy"
 )
 
 // ErrNone says that an app has no recording at all.
 var ErrNone = errors.New("nothing is recorded")
 
-// Export writes an app's snapshots from since on, as replay reads them. It sees
+// Export writes an app's snapshots, as replay reads them. It sees
 // all that was recorded before the call. A segment that it cannot read is an
 // error before the first byte.
-func (r *Recorder) Export(ctx context.Context, app string, since time.Time, w io.Writer) error {
-	paths, err := r.segments(ctx, app, since)
+func (r *Recorder) Export(ctx context.Context, app string, selection admin.Selection, w io.Writer) error {
+	paths, err := r.segments(ctx, app, selection.Period)
 	if err != nil {
 		return err
 	}
@@ -26,7 +29,7 @@ func (r *Recorder) Export(ctx context.Context, app string, since time.Time, w io
 		}
 	}
 	buffer := bufio.NewWriterSize(w, 32<<10)
-	e := exporter{since: since, out: json.NewEncoder(buffer)}
+	e := exporter{Selection: selection, out: json.NewEncoder(buffer)}
 	for _, path := range paths {
 		if err := errors.Join(ctx.Err(), read(path, e.copy)); err != nil {
 			return err
@@ -36,15 +39,15 @@ func (r *Recorder) Export(ctx context.Context, app string, since time.Time, w io
 }
 
 // segments asks through the queue, and so after the snapshots in it are written.
-func (r *Recorder) segments(ctx context.Context, app string, since time.Time) ([]string, error) {
+func (r *Recorder) segments(ctx context.Context, app string, period admin.Period) ([]string, error) {
 	var paths []string
 	found := make(chan bool, 1)
 	list := func() {
 		on := r.archive.apps[app]
 		if on != nil {
 			for _, seg := range on.segments {
-				// A file's time comes from a coarser clock than a snapshot's.
-				if seg.end.Add(time.Second).After(since) {
+				// A file's time comes from a coarser clock than a snapshot's, and a snapshot may wait long for the disk.
+				if seg.end.Add(time.Second).After(period.Since) && (period.Until.IsZero() || seg.start.Before(period.Until.Add(time.Hour))) {
 					paths = append(paths, seg.path)
 				}
 			}
@@ -70,14 +73,17 @@ func (r *Recorder) segments(ctx context.Context, app string, since time.Time) ([
 
 // An exporter prints the engine's state only where a replay could not arrive at it.
 type exporter struct {
-	since time.Time
-	out   *json.Encoder
+	admin.Selection
+	out *json.Encoder
 	// inStep says that a replay has the right state after the line printed last, at last.
 	inStep bool
 	last   time.Time
 }
 
 func (e *exporter) copy(d *decoder) error {
+	if e.WindowsOnly {
+		return d.eachWindow(e.Period, func(s *policy.Snapshot) error { return e.out.Encode(s) })
+	}
 	for {
 		l, linked, err := d.next()
 		if errors.Is(err, io.EOF) {
@@ -85,7 +91,7 @@ func (e *exporter) copy(d *decoder) error {
 		} else if err != nil {
 			return err
 		}
-		if l.Time.Before(e.since) {
+		if !e.Includes(l.Time) {
 			e.inStep = false
 			continue
 		}

@@ -6,6 +6,7 @@ package recording
 
 import (
 	"bufio"
+	"bytes"
 	"compress/flate"
 	"compress/gzip"
 	"encoding/json"
@@ -13,6 +14,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -22,6 +24,8 @@ const (
 	formatVersion = 1
 	maxLineBytes  = 64 << 10
 )
+
+var errNewer = errors.New("upgrade scalws, or move the file away")
 
 type header struct {
 	Format  string `json:"format"`
@@ -85,7 +89,7 @@ func newDecoder(r io.Reader, gzipped bool) (*decoder, error) {
 		return &decoder{}, unlessDamage(lines.Err())
 	}
 	if h.Version > formatVersion {
-		return nil, fmt.Errorf("the recording has version %d, and this scalwsd reads up to %d; upgrade scalws, or move the file away", h.Version, formatVersion)
+		return nil, fmt.Errorf("the recording has version %d, and this scalwsd reads up to %d; %w", h.Version, formatVersion, errNewer)
 	}
 	return &decoder{lines: lines}, nil
 }
@@ -115,6 +119,28 @@ func (d *decoder) next() (l line, linked bool, err error) {
 		return line{}, false, err
 	}
 	return line{}, false, io.EOF
+}
+
+// eachWindow decodes only the lines that it needs, which it tells by how encode begins and marks them.
+func (d *decoder) eachWindow(period admin.Period, take func(*policy.Snapshot) error) error {
+	if d.lines == nil {
+		return nil
+	}
+	for d.lines.Scan() {
+		text := d.lines.Bytes()
+		stamp, _, _ := bytes.Cut(bytes.TrimPrefix(text, []byte(`{"time":"`)), []byte(`"`))
+		var s policy.Snapshot
+		if bytes.Contains(text, []byte(`"extra":true`)) || s.Time.UnmarshalText(stamp) == nil && !period.Includes(s.Time) {
+			continue
+		}
+		if json.Unmarshal(text, &s) != nil || s.Extra || s.Time.IsZero() || !period.Includes(s.Time) {
+			continue
+		}
+		if err := take(&s); err != nil {
+			return err
+		}
+	}
+	return unlessDamage(d.lines.Err())
 }
 
 // unlessDamage keeps the errors of the disk, and drops those of a torn file.

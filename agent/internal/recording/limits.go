@@ -59,7 +59,7 @@ func (a *archive) shrink() (err error) {
 func (a *archive) removeOldest(app string) error {
 	on := a.apps[app]
 	seg := on.segments[0]
-	err := errors.Join(unlessMissing(os.Remove(seg.path)), unlessMissing(os.Remove(seg.path+gzipSuffix)))
+	err := errors.Join(unlessMissing(os.Remove(seg.path+digestSuffix)), unlessMissing(os.Remove(seg.path)), unlessMissing(os.Remove(seg.path+gzipSuffix)))
 	a.resize(seg, 0)
 	if on.segments = on.segments[1:]; len(on.segments) == 0 {
 		delete(a.apps, app)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/policy"
 )
@@ -35,7 +36,7 @@ func record(r *Recorder, from, to int) {
 func export(t *testing.T, r *Recorder, since time.Time) (numbers []int, states map[int]policy.State) {
 	t.Helper()
 	var out bytes.Buffer
-	if err := r.Export(t.Context(), shop, since, &out); err != nil {
+	if err := r.Export(t.Context(), shop, admin.Selection{Period: admin.Period{Since: since}}, &out); err != nil {
 		t.Fatal(err)
 	}
 	states = map[int]policy.State{}
@@ -92,7 +93,7 @@ func TestExportGivesTheStateOnlyWhereItIsNeeded(t *testing.T) {
 			t.Errorf("since %d (-want +got):\n%s", since, diff)
 		}
 	}
-	if err := r.Export(t.Context(), "../acme.shop", time.Time{}, nil); !errors.Is(err, ErrNone) {
+	if err := r.Export(t.Context(), "../acme.shop", admin.Selection{}, nil); !errors.Is(err, ErrNone) {
 		t.Errorf("an unknown app: %v", err)
 	}
 }
@@ -113,6 +114,39 @@ func TestExportLosesNothingToRotation(t *testing.T) {
 	}
 }
 
+func TestWindowsAreTheSameWithAndWithoutDigests(t *testing.T) {
+	dir := t.TempDir()
+	a := newArchive(dir, config.Recording{MaxAge: 7 * time.Minute})
+	for n := 1; n <= 300; n++ {
+		s := nth(shop, n)
+		s.snapshot.Extra = n%2 == 1
+		must(0, a.append(s, at(n)))
+	}
+	for len(a.closed) > 0 {
+		must(0, a.compressNext())
+	}
+	digests := files(dir, "*/*"+digestSuffix)
+	if len(digests) < 3 || a.bytes != diskUse(dir) {
+		t.Fatalf("there are %d digests, and %d bytes are counted of %d", len(digests), a.bytes, diskUse(dir))
+	}
+	must(0, os.Remove(digests[0]))
+	must(0, os.Truncate(digests[1], 30))
+	for _, path := range files(dir, "*/*") {
+		must(0, os.Chtimes(path, at(300), at(300)))
+	}
+
+	r := New(dir)
+	defer r.Close()
+	var got, want []Window
+	must(0, r.Windows(t.Context(), shop, admin.Period{Since: at(3), Until: at(298)}, func(w Window) { got = append(got, w) }))
+	for n := 4; n <= 298; n += 2 {
+		want = append(want, WindowOf(&nth(shop, n).snapshot))
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestANewerSegmentFailsBeforeAnyOutput(t *testing.T) {
 	dir := t.TempDir()
 	must(0, os.Mkdir(filepath.Join(dir, "acme.shop"), 0o700))
@@ -120,7 +154,7 @@ func TestANewerSegmentFailsBeforeAnyOutput(t *testing.T) {
 	must(0, os.WriteFile(path, []byte(`{"format":"scalws-recording","version":2}`), 0o600))
 	r := New(dir)
 	defer r.Close()
-	if err := r.Export(t.Context(), shop, time.Time{}, nil); err == nil || !strings.Contains(err.Error(), path) {
+	if err := r.Export(t.Context(), shop, admin.Selection{}, nil); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("got %v, want an error that names %s", err, path)
 	}
 }
@@ -176,7 +210,7 @@ func TestAFailingDiskGivesOneWarning(t *testing.T) {
 	r := New(dir)
 	defer r.Close()
 	record(r, 1, 3)
-	_, _ = r.segments(t.Context(), shop, time.Time{})
+	_, _ = r.segments(t.Context(), shop, admin.Period{})
 	if got := r.Warnings(); len(got) != 1 || !strings.Contains(got[0], "not a directory") {
 		t.Errorf("warnings %q", got)
 	}

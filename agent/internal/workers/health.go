@@ -154,6 +154,10 @@ func (set *Set) awaitHealth(s *Slot, health Health) {
 		set.apply(s, slot.PassProbe)
 		s.Detail = ""
 		s.meter.Read(l.Host.Kernel, s.cgroup)
+		if ran, waited := s.meter.Total(); s.booting && set.owner.Booted != nil {
+			set.owner.Booted(s, max(l.Now.Sub(s.Launched)-waited, ran), ran)
+		}
+		s.booting = false
 		set.noteFork(s)
 		if s.Purpose == slot.Standby {
 			s.Failures = 0 // it will not stay ready long enough to clear them

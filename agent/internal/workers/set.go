@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/scalws/scalws/agent/config"
 	"github.com/scalws/scalws/agent/internal/loop"
@@ -44,6 +45,8 @@ type Owner struct {
 	UnitName func(revision string) string
 	// Keeps, if set, reports whether a revision's drained workers stay for now, since they may be taken back.
 	Keeps func(revision string) bool
+	// Booted, if set, hears how long a slot that this agent started took to become ready, without waiting for a core, and its time on one.
+	Booted func(s *Slot, took, ran time.Duration)
 	// Killed, if set, hears of a worker that had not exited by the end of its stop_timeout.
 	Killed func(s *Slot)
 }
@@ -85,6 +88,11 @@ func (set *Set) Count(match func(*Slot) bool) (n int) {
 		}
 	}
 	return n
+}
+
+// Working counts the slots that match and have a process, without the standbys.
+func (set *Set) Working(match func(*Slot) bool) int {
+	return set.Count(func(s *Slot) bool { return s.Process.PID != 0 && s.Purpose != slot.Standby && match(s) })
 }
 
 // Has reports whether any slot is of that revision.

@@ -49,6 +49,8 @@ type Slot struct {
 	left time.Time
 	// killAt is the end of that, once its stop has begun. It stays zero if it had no process by then.
 	killAt time.Time
+	// booting is set from a start by this agent until the slot is first ready.
+	booting bool
 	// served is set once its present process has been in the rotation.
 	served bool
 	// retryAt ends the back-off after a failure.
@@ -132,7 +134,7 @@ func (set *Set) start(s *Slot, rev *runtimes.Revision) {
 	if rev.Runtime.Type == config.Node {
 		set.loop.MakeCompileCache(rev)
 	}
-	s.startError = err
+	s.startError, s.booting = err, true
 	set.apply(s, slot.Start)
 }
 

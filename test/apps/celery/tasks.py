@@ -6,8 +6,7 @@ from celery import Celery
 from redis import Redis
 
 app = Celery("tasks", broker="redis://127.0.0.1")
-# A worker that has run out of prefetched jobs can wait for seconds before it asks Redis again.
-app.conf.update(task_acks_late=True, worker_prefetch_multiplier=32)
+app.conf.update(task_acks_late=True, worker_prefetch_multiplier=1)
 redis = Redis("127.0.0.1")
 
 

@@ -19,7 +19,7 @@ type Agent interface {
 type Reader struct {
 	Agent Agent
 	// Recover returns the entries since a time from elsewhere than the agent's memory, as far as it can.
-	Recover func(ctx context.Context, manager string, since time.Time) []admin.Entry
+	Recover func(ctx context.Context, since time.Time) []admin.Entry
 	// Seq is the number of the last entry read.
 	Seq uint64
 
@@ -45,7 +45,7 @@ func (r *Reader) Next(ctx context.Context) (entries []admin.Entry, missed uint64
 	kept := slices.DeleteFunc(journal.Entries, func(e admin.Entry) bool { return e.Seq <= r.Seq && !e.Time.After(r.latest) })
 	if restarted || !first && len(kept) > 0 && kept[0].Seq > r.Seq+1 {
 		seq := r.Seq
-		for _, e := range r.Recover(ctx, status.Manager, r.asked) {
+		for _, e := range r.Recover(ctx, r.asked) {
 			if e.Seq > seq && (len(kept) == 0 || e.Seq < kept[0].Seq) {
 				entries, seq = append(entries, e), e.Seq
 			}

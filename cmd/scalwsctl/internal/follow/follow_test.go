@@ -32,7 +32,7 @@ func entries(started int64, seqs ...uint64) (list []admin.Entry) {
 func TestEachEntryIsReadOnce(t *testing.T) {
 	var a agent
 	var logged []admin.Entry
-	r := Reader{Agent: &a, Recover: func(context.Context, string, time.Time) []admin.Entry { return logged }}
+	r := Reader{Agent: &a, Recover: func(context.Context, time.Time) []admin.Entry { return logged }}
 	for _, step := range []struct {
 		name               string
 		started            int64

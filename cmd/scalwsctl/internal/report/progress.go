@@ -33,11 +33,20 @@ func (g *Progress) wait() {
 
 // Show may be called as often as is convenient.
 func (g *Progress) Show(simulated time.Duration, requests int64) {
-	if g.now().Before(g.next) {
-		return
+	if !g.now().Before(g.next) {
+		g.show(fmt.Sprintf("scalwsctl: simulated %s and %s so far", age(simulated), Count(int(requests), "request")))
 	}
+}
+
+// Tried is Show for a search.
+func (g *Progress) Tried(done, most int) {
+	if !g.now().Before(g.next) {
+		g.show(fmt.Sprintf("scalwsctl: ran %s so far, of %d at most", Count(done, "simulation"), most))
+	}
+}
+
+func (g *Progress) show(text string) {
 	g.wait()
-	text := fmt.Sprintf("scalwsctl: simulated %s and %s so far", age(simulated), Count(int(requests), "request"))
 	if !g.inPlace {
 		g.p.Linef("%s", text)
 		return
