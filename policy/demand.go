@@ -83,7 +83,7 @@ func (d Demand) wishByRequests(in *Input) (wish Wish, need int) {
 		roomy, least := d.need(in, in.Rate, spare), int(float64(in.Current)*leastGrowth)
 		// Clients that wait for their answers never raise the rate, but no luck makes such a queue.
 		// Snapshots that lack Served were recorded under the rule without this exception.
-		longQueue := s.Served != nil && s.Queued >= float64(2*in.Current*max(in.TargetConcurrency, 1))
+		longQueue := s.Served != nil && s.Queued >= float64(2*in.Current*carried(in.TargetConcurrency, in.MaxConcurrency))
 		switch {
 		case !longQueue && d.need(in, max(in.Rate-luck, 0), 0) <= in.Current:
 			wish.By = 0
@@ -107,10 +107,18 @@ func (d Demand) wishByRequests(in *Input) (wish Wish, need int) {
 	return wish, need
 }
 
+// carried is the requests that fill a worker, which cannot carry what it is never given.
+func carried(targetConcurrency, maxConcurrency int) int {
+	if maxConcurrency > 0 {
+		return max(min(targetConcurrency, maxConcurrency), 1)
+	}
+	return max(targetConcurrency, 1)
+}
+
 // need leaves room for so many more requests at once, where it infers them from an extra snapshot's rate.
 func (d Demand) need(in *Input, rate, room float64) int {
 	s := &in.Snapshot
-	service, perWorker := s.ownServiceMs()/1000, float64(max(in.TargetConcurrency, 1))
+	service, perWorker := s.ownServiceMs()/1000, float64(carried(in.TargetConcurrency, in.MaxConcurrency))
 	busy := rate * service
 	switch {
 	case !s.Extra:

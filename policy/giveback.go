@@ -135,7 +135,7 @@ func (w *window) measureThroughput() (perSecond float64, measured bool) {
 }
 
 func (w *window) busyWorkers(throughput float64) int {
-	return ceil(throughput * w.s.ownServiceMs() / 1000 / float64(max(w.cfg.TargetConcurrency, 1)))
+	return ceil(throughput * w.s.ownServiceMs() / 1000 / float64(carried(w.cfg.TargetConcurrency, w.cfg.MaxConcurrency)))
 }
 
 func (w *window) inDoubt(throughput float64) bool {
@@ -148,7 +148,7 @@ func (w *window) inDoubt(throughput float64) bool {
 		// An uncapped worker passes every request on, so the backend's queue was there before the growth.
 		return slowdown > quicker && (g.Retry > 0 || w.s.ownServiceMs() >= muchSlower*w.st.Hold.QuickestMs)
 	}
-	capacityBefore := float64(g.From*max(w.cfg.TargetConcurrency, 1)) * 1000 / g.FromServiceMs
+	capacityBefore := float64(g.From*carried(w.cfg.TargetConcurrency, w.cfg.MaxConcurrency)) * 1000 / g.FromServiceMs
 	return slowdown >= muchSlower || slowdown >= slower && throughput < slower*capacityBefore
 }
 

@@ -40,6 +40,8 @@ type model struct {
 
 	result    Result
 	latencies latencies
+	// finish sets these to the mean of the standbys, and the share of the time in which the app had any process.
+	standbys, awake float64
 }
 
 // A request computes for cpu, and then waits for the rest of its service time. So does a boot.
@@ -274,7 +276,7 @@ func (m *model) finish(length time.Duration) Result {
 	r := &m.result
 	r.Workers, r.PeakWorkers = m.fleet.history.over(length), m.fleet.peak
 	r.MeanWorkers = round(r.Workers.Means(1)[0])
-	r.meanStandbys, r.awakeShare = m.fleet.standbySeconds/length.Seconds(), float64(m.fleet.awake)/float64(length)
+	m.standbys, m.awake = m.fleet.standbySeconds/length.Seconds(), float64(m.fleet.awake)/float64(length)
 
 	m.windowEnd, m.extras.next = never, never
 	m.runUntil(never)

@@ -64,9 +64,6 @@ type Result struct {
 	// Failure is the first of a custom policy.
 	Failure string  `json:"failure,omitempty"`
 	Workers *Series `json:"-"`
-
-	// awakeShare is that of the time in which the app had any process.
-	meanStandbys, awakeShare float64
 }
 
 // A Report is one trace under each of the policies.

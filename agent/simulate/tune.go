@@ -233,11 +233,12 @@ func (t *tuner) simulate(k knobs, p part) (*Setup, *Series, error) {
 		}
 	}
 	s := &Setup{Result: f.finish()[0], Section: section.WorkersYAML(), Preload: k.preload || t.app.Runtime.Python.Preload}
+	m := f.draws[slices.IndexFunc(f.draws, func(d *draw) bool { return d.models[0].result.Workers == s.Workers })].models[0]
 	worker, standby, shared := t.memory(k)
-	if k.preload {
-		s.awakeShare = 1 // the template stays
+	if !k.preload { // a template stays while the app sleeps
+		shared *= m.awake
 	}
-	s.MemoryMiB = round((s.MeanWorkers*worker + s.meanStandbys*standby + s.awakeShare*shared) / mebibyte)
+	s.MemoryMiB = round((s.MeanWorkers*worker + m.standbys*standby + shared) / mebibyte)
 	return s, f.load.over(f.length), nil
 }
 

@@ -39,12 +39,20 @@ type usage struct{ Workers, MemoryMiB series }
 type meter struct {
 	earlier      []int
 	countWorkers func(pids []int) int
+	keeps        func(pid int) bool
 }
 
-func newMeter(countWorkers func(pids []int) int) meter { return meter{allPIDs(), countWorkers} }
+func newMeter(countWorkers func(pids []int) int) meter {
+	return meter{allPIDs(), countWorkers, func(int) bool { return true }}
+}
+
+func (m meter) only(keeps func(pid int) bool) meter {
+	m.keeps = keeps
+	return m
+}
 
 func (m meter) pids() []int {
-	return slices.DeleteFunc(allPIDs(), func(pid int) bool { return slices.Contains(m.earlier, pid) })
+	return slices.DeleteFunc(allPIDs(), func(pid int) bool { return slices.Contains(m.earlier, pid) || !m.keeps(pid) })
 }
 
 func (m meter) workers() float64 { return float64(m.countWorkers(m.pids())) }

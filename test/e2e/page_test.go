@@ -38,7 +38,7 @@ zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: /, command: [s
 		page.open("")
 		page.wait(`refresh() && /zombie\s+Crash loop: its worker exited with status 3.*wrong\s+100% of its answers are errors/s.test(text("tbody tr:nth-child(-n+2)"))`)
 		page.wait(`refresh() && /stuck\s+At its maximum of 1 worker, with 4[45] queued/.test(text("tbody tr:nth-child(-n+4)"))`)
-		page.wait(`refresh() && /sessions\s+Full: .*refused/.test(text("tbody tr:nth-child(-n+4)"))`)
+		page.wait(`refresh() && /sessions\s+Full: 1 held.*refused/.test(text("tbody tr:nth-child(-n+4)"))`)
 		page.wait(`all("tbody tr")[3].getBoundingClientRect().bottom <= innerHeight && all("tbody tr").length == 78 && fits()`)
 		page.photograph("overview-phone")
 		page.resize(1100, 420)
@@ -55,6 +55,12 @@ zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: /, command: [s
 			page.press("Enter")
 			page.wait(c[1])
 		}
+		// A user manager may have no memory controller, so the page is handed a tenant's figures. The guest's tests have real ones.
+		page.wait(`(window.fetch = (real => async (...args) => {
+			const answer = await real(...args), body = args[0].startsWith("status") && await answer.json();
+			return body ? Response.json({...body, tenants: [{...body.tenants[0], memory_bytes: 300 << 20, memory_limit_bytes: 400 << 20}]}) : answer;
+		})(fetch), true)`)
+		page.wait(`refresh() && all("meter:not([hidden])")[0]?.value == 0.75 && /300 MiB of 400 MiB/.test(text(".memory"))`)
 		page.open("#/app/acme/app00")
 		page.wait(`/digest, on 0 7 29 2 \*: no run has ended yet; next at/.test(text(".titled")) && text("a").includes("acme/app00.mail")`)
 	})

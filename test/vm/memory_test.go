@@ -63,6 +63,14 @@ func (s slice) statusAgrees() error {
 	return nil
 }
 
+// pageMeter runs the status page's own code, up to where that needs a browser, on the agent's own status.
+func pageMeter(b *testbed.Bed) string {
+	_, script, _ := strings.Cut(b.Output("curl", "-s", "http://"+b.Admin+"/"), `<script type="module">`)
+	script, _, _ = strings.Cut(script, "// The refresh loop")
+	status := b.Output("curl", "-s", "http://"+b.Admin+"/status")
+	return b.Output("node", b.WriteFile("meter.js", script+"console.log(...Object.values(memoryOf(("+status+").tenants[0])))"))
+}
+
 func TestMemoryPressureIsReadAndBlocksGrowth(t *testing.T) {
 	inGuest(t, func(b *testbed.Bed) {
 		b.Serve(memoryConfig)
@@ -93,8 +101,9 @@ func TestMemoryPressureIsReadAndBlocksGrowth(t *testing.T) {
 			return nil
 		})
 		for view, want := range map[string]string{
-			b.Ctl("explain", "shop"):                             `limits\.memory`,
-			b.Ctl("top", "--once"):                               `acme +memory 3\d\d\.\dM of 400\.0M █{9}░`,
+			pageMeter(b):             `^0\.(8[5-9]|9)\d* Memory 3\d\d MiB of 400 MiB \([89]\d%\)$`,
+			b.Ctl("explain", "shop"): `limits\.memory`,
+			b.Ctl("top", "--once"):   `acme +memory 3\d\d\.\dM of 400\.0M █{9}░`,
 			b.Output("curl", "-s", "http://"+b.Admin+"/metrics"): `scalws_tenant_memory_limit_bytes\{tenant="acme"\} 4\.194304e\+08`,
 		} {
 			if !regexp.MustCompile(want).MatchString(view) {

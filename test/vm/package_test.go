@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scalws/scalws/agent/admin"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
@@ -271,10 +272,14 @@ func TestPackageDeb(t *testing.T) {
 		// The shutdown finds these two frozen, and no agent.
 		waitStandby(b)
 		b.Pool(idlePool).WaitSessions("ana:suspended")
+		used := usageOf(b, "deb")
+		b.Systemctl("restart", agentUnit) // which saves the usage
+		waitStandby(b)
+		b.Pool(idlePool).WaitSessions("ana:suspended")
 		p.killAgent()
 		if !t.Failed() {
 			b.KeepSystem()
-			b.WriteFile(rebootFile, fmt.Sprint(frozen[0], frozen[1]))
+			b.WriteFile(rebootFile, fmt.Sprint(frozen[0], frozen[1], used.Requests, used.CPUSeconds))
 		}
 	})
 }
@@ -283,13 +288,17 @@ func TestPackageDebAfterReboot(t *testing.T) {
 	inGuest(t, func(b *testbed.Bed) {
 		p := newInstallation(t, b, "deb")
 		var standby, session int
-		_, err := fmt.Sscan(fileText(b, rebootFile), &standby, &session)
+		var used admin.Use
+		_, err := fmt.Sscan(fileText(b, rebootFile), &standby, &session, &used.Requests, &used.CPUSeconds)
 		b.Must(err)
 		expectSIGTERM(t, "at shutdown", standby, session)
 
 		b.WaitFor("the agent has started by itself", func() bool { return b.Property(agentUnit, "ActiveState") == "active" })
 		b.WaitReady(p.app, 2)
 		p.expectServing()
+		if now := usageOf(b, "deb"); used.Requests == 0 || now.Requests < used.Requests || now.CPUSeconds <= used.CPUSeconds {
+			t.Errorf("the usage was %+v before the reboot, and is %+v", used, now.Use)
+		}
 
 		// The ids of requests start again in this process.
 		b.Must(os.Truncate(b.Path("site/deliveries.log"), 0))

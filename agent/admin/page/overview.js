@@ -11,7 +11,7 @@ function figuresOf(m, intervalSeconds) {
   if (kind === "background") return ["", "", "", m.backlog === undefined ? "–" : count(m.backlog, "job"), workers];
   const load = isStopped(m) ? "0/s" : w ? `${figure(w.requests / intervalSeconds)}/s` : "–", errors = w?.requests ? percent(w.error_ratio) : "–";
   if (kind === "pool") return [load, errors, "", String(m.waiting), `${m.active} of ${m.ceiling}`];
-  return [load, errors, w?.p95_ms ? `${figure(w.p95_ms)} ms` : "–", isStopped(m) ? "0" : w ? figure(Math.round(w.queued)) : "–", workers];
+  return [load, errors, w?.p95_ms ? latency(w.p95_ms) : "–", isStopped(m) ? "0" : w ? figure(Math.round(w.queued)) : "–", workers];
 }
 
 /** @param {Member} m */
@@ -74,7 +74,7 @@ class Memory {
 class Overview {
   title = "scalws";
   heading = Object.assign(html("h2", ""), { tabIndex: -1 });
-  filter = Object.assign(document.createElement("input"), { id: "filter", type: "search", placeholder: "Filter: name, state, cause", ariaLabel: "Filter by name, state or cause" });
+  filter = Object.assign(document.createElement("input"), { id: "filter", type: "search", placeholder: "Filter", ariaLabel: "Filter by name, state or cause" });
   body = html("tbody", "");
   table = html("table", "overview card", html("thead", "", html("tr", "", html("th", "", "App"), html("th", "", "Status"), ...columns.map((name) => html("th", "figure", name)))), this.body);
   notice = html("p", "card");

@@ -63,3 +63,6 @@ const bytes = (n) => (n < 2 ** 30 ? `${Math.round(n / 2 ** 20)} MiB` : `${(n / 2
 
 /** @param {number} ratio */
 const percent = (ratio) => `${figure(100 * ratio)}%`;
+
+/** @param {number} ms */
+const latency = (ms) => (ms < 1000 ? `${figure(ms)} ms` : `${figure(ms / 1000)} s`);

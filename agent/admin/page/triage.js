@@ -20,7 +20,7 @@ const unreadySlots = (m) => [...(m.templates ?? []), ...(m.slots ?? [])].filter(
 /** @param {Member} pool @param {Point[]} recent @returns {Trouble|undefined} */
 function poolTrouble(pool, recent) {
   const refused = recent.reduce((sum, p) => sum + p.rejected, 0), full = pool.held >= pool.ceiling;
-  const state = full ? `Full: all ${count(pool.ceiling, "session")} that its ceiling allows are held` : "It was full a moment ago";
+  const state = full ? `Full: ${pool.held} held, of a ceiling of ${pool.ceiling}` : "It was full a moment ago";
   if (refused) return { rank: full ? ranks.failing : ranks.overloaded, cause: `${state}, and it refused ${count(refused, "acquire")}.` };
   if (pool.waiting) return { rank: ranks.overloaded, cause: `${state}, with ${count(pool.waiting, "acquire")} waiting.` };
   if (full) return { rank: ranks.doubtful, cause: `${state}, so the next new identity is refused.` };
