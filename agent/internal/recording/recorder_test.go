@@ -195,8 +195,8 @@ func TestOldSegmentsGoAfterARestartToo(t *testing.T) {
 	}
 	a = newArchive(a.dir, limits)
 	must(0, a.tidy(at(101)))
-	if left := files(a.dir, "*/*"); len(left) != 2*8 || filepath.Base(left[0]) != "20260101T000031.000Z.jsonl.gz" {
-		t.Errorf("left %q, want the 8 from second 31 on, and their digests", left)
+	if left := files(a.dir, "*/*.gz"); len(left) != 7 || len(files(a.dir, "*/*")) != 2*7+1 || filepath.Base(left[0]) != "20260101T000031.000Z.jsonl.gz" {
+		t.Errorf("left %q, want the 7 from second 31 on, beside their digests and the open one", left)
 	}
 	must(0, a.tidy(time.Now().Add(time.Hour)))
 	if left := files(a.dir, "*"); len(left) > 0 || a.bytes != 0 {

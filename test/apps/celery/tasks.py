@@ -6,7 +6,7 @@ from celery import Celery
 from redis import Redis
 
 app = Celery("tasks", broker="redis://127.0.0.1")
-app.conf.update(task_acks_late=True, worker_prefetch_multiplier=1)
+app.conf.update(task_acks_late=True, worker_prefetch_multiplier=1, broker_transport_options={"visibility_timeout": 10})
 redis = Redis("127.0.0.1")
 
 
