@@ -52,9 +52,9 @@ func TestTuneAccuracy(t *testing.T) {
 	testbed.Need(t, storefront.needs())
 	step := stepTrace(60 * time.Second)
 	three := trace{width: step.width, length: 3 * step.length}
-	for i := range time.Duration(3) {
+	for start := time.Duration(0); start < three.length; start += step.length {
 		for _, each := range step.buckets {
-			three.buckets = append(three.buckets, bucket{i*step.length + each.start, each.requests})
+			three.buckets = append(three.buckets, bucket{start + each.start, each.requests})
 		}
 	}
 	runs := repeat(t, func(t *testing.T, b *testbed.Bed) trial {

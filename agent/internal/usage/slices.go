@@ -51,10 +51,11 @@ func (m *Meter) read(only map[string]bool) (read int) {
 	}
 	for _, tenant := range tenants {
 		changed := m.takeChanged(tenant)
-		next, ok := &sliceCounters{At: time.Now()}, false
-		if next.Slice, next.Units, ok = m.cgroups.Read(tenant); !ok {
+		slice, counters, ok := m.cgroups.Read(tenant)
+		if !ok {
 			continue
 		}
+		next := &sliceCounters{At: time.Now(), Slice: slice, Units: counters}
 		added := next.since(m.ledger.Slices[tenant], tenant, changed)
 		m.mu.Lock()
 		m.ledger.Slices[tenant], read = next, read+len(next.Units)
