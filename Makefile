@@ -6,7 +6,7 @@ NOT_OURS := --exclude-dir=node_modules --exclude-dir=.next
 SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --exclude='*.md' $(NOT_OURS) $(wildcard .ci test packaging))
 
 # End-to-end tests mostly wait, so more of them than cores can run at once.
-PARALLEL ?= 6
+PARALLEL ?= 8
 
 .PHONY: build packages lint-packages demo npm-apps test test-vm simulation mutants cover soak bench fuzz lint clean
 

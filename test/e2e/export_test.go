@@ -52,8 +52,8 @@ func TestReplayOfAnExportGivesTheAuditLog(t *testing.T) {
 		}
 		segments, err := filepath.Glob(filepath.Join(b.StateDir, "recordings/*/*Z.jsonl*"))
 		b.Must(err)
-		if len(segments) != 2 || !strings.HasSuffix(segments[0], ".gz") {
-			t.Errorf("segments %q, want the first agent's compressed, and the second's", segments)
+		if len(segments) != 3 || !strings.HasSuffix(segments[0], ".gz") {
+			t.Errorf("segments %q, want the first agent's compressed with its digest, and the second's", segments)
 		}
 
 		before := b.Ctl("export", "shop")

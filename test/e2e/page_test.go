@@ -16,10 +16,10 @@ func TestTheOverviewPutsTroubleFirst(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		apps := `stuck: {listen: 127.0.0.1:8081, runtime: ` + nodeRuntime + `, workers: {max: 1, max_concurrency: 1}}
 wrong: {listen: 127.0.0.1:8082, runtime: ` + nodeRuntime + `}
-zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: /, command: [sh, -c, "echo no database; exit 3"]}}
+zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: "{{app}}", command: [sh, -c, "echo no database; exit 3"]}}
 `
 		for i := range 37 {
-			apps += fmt.Sprintf(`app%02d: {runtime: {type: exec, directory: /}, background: {mail: {command: ["true"], workers: {min: 0, autoscale: off}}}}`+"\n", i)
+			apps += fmt.Sprintf(`app%02d: {runtime: {type: exec, directory: "{{app}}"}, background: {mail: {command: ["true"], workers: {min: 0, autoscale: off}}}}`+"\n", i)
 		}
 		apps = strings.Replace(apps, "app00: {", `app00: {jobs: {digest: {command: ["true"], schedule: "0 7 29 2 *"}}, `, 1)
 		b.Serve(testbed.AppsConfig(apps) + "\n    pools:\n      " + sleepPool("sessions", "max_active: 1") + "\n")

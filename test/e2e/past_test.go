@@ -78,7 +78,7 @@ func TestThePastOutlastsTheAgent(t *testing.T) {
 				}
 			}
 		}
-		if advice := b.Ctl("tune", "shop"); !strings.Contains(advice, "too little data") {
+		if advice := b.Ctl("tune", "shop", "--config", b.ConfigFile); !strings.Contains(advice, "too little data") {
 			t.Errorf("tune says: %s", advice)
 		}
 		var costs admin.Costs

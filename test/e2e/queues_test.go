@@ -16,7 +16,7 @@ func TestBullMQLosesAndRepeatsNoJob(t *testing.T) {
 	testbed.Need(t, testbed.Program("redis-server", "redis-server"))
 	dir := npmApp(t, "bullmq")
 	testbed.Run(t, func(b *testbed.Bed) {
-		checkQueue(t, b, []string{"node", dir + "/enqueue.js"}, `{type: node, directory: "`+dir+`"}`, "[node, worker.js]", "BullMQ")
+		checkQueue(t, b, 2000, []string{"node", dir + "/enqueue.js"}, `{type: node, directory: "`+dir+`"}`, "[node, worker.js]", "BullMQ")
 	})
 }
 
@@ -24,22 +24,18 @@ func TestCeleryLosesAndRepeatsNoJob(t *testing.T) {
 	testbed.Need(t, testbed.Program("redis-server", "redis-server"), testbed.Program("celery", "celery"))
 	testbed.Run(t, func(b *testbed.Bed) {
 		dir := b.InstallApp("celery", "celery")
-		checkQueue(t, b, []string{"/usr/bin/python3", dir + "/tasks.py"}, `{type: python, directory: "`+dir+`"}`,
+		checkQueue(t, b, 300, []string{"/usr/bin/python3", dir + "/tasks.py"}, `{type: python, directory: "`+dir+`"}`,
 			"[/usr/bin/celery, -A, tasks, worker, --concurrency, 2, --without-mingle, --without-gossip, --without-heartbeat]", "Celery")
 	})
 }
 
-// queueJobs is small by default, since Celery takes six minutes over 10,000.
-func queueJobs() int {
-	jobs, _ := strconv.Atoi(os.Getenv("QUEUE_JOBS"))
-	return cmp.Or(jobs, 1000)
-}
-
 // checkQueue sends the jobs in two bursts, each through growth from zero, a deploy, a killed agent and a shrink by hand.
 // The backlog command is the manual's.
-func checkQueue(t *testing.T, b *testbed.Bed, enqueue []string, runtime, command, recipe string) {
+func checkQueue(t *testing.T, b *testbed.Bed, usualJobs int, enqueue []string, runtime, command, recipe string) {
 	b.StartRedis()
-	jobs := queueJobs()
+	// The usual number is small, since Celery takes six minutes over 10,000.
+	jobs, _ := strconv.Atoi(os.Getenv("QUEUE_JOBS"))
+	jobs = cmp.Or(jobs, usualJobs)
 	backlog := strings.ReplaceAll(b.Recipe("background.md", recipe), "\n", "\n      ")
 	agent := b.Serve(testbed.AppsConfig(fmt.Sprintf(`shop:
   runtime: %s

@@ -32,11 +32,13 @@ async function refresh() {
   setText(byId("offline"), "");
 }
 
-// Refreshes take turns, so that no answer overtakes an earlier one.
-let turn = Promise.resolve();
+// Refreshes take turns, so that no answer overtakes an earlier one. One that waits stands for all that are asked for meanwhile.
+let turn = Promise.resolve(), waiting = false;
 
 function refreshInTurn() {
-  turn = turn.then(refresh).catch((error) => {
+  if (waiting) return turn;
+  waiting = true;
+  turn = turn.then(() => (waiting = false)).then(refresh).catch((error) => {
     const shown = lastAnswer ? ` This is how things stood at ${moment(lastAnswer)} UTC.` : "";
     setText(byId("offline"), `The agent is unreachable (${error.message}).${shown} Retrying; on the host, see "systemctl status scalwsd".`);
     if (view instanceof Detail && !view.past.points) {
