@@ -28,7 +28,7 @@ tenants:
     apps:
       shop:
         listen: ` + shopAddress + `
-        runtime: {type: node, directory: "{{app}}", command: [node, server.js], env_file: .env}
+        runtime: {type: node, directory: "{{app}}", command: [node, server.js], env_file: .env, ready_path: /healthz}
   beta:
     apps:
       forum:
