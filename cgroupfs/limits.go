@@ -29,3 +29,9 @@ func ReadLimits(dir string) (Limits, error) {
 	}
 	return limits, nil
 }
+
+// SetLimit writes one of a group's limits, such as memory.max, in the kernel's own form. Its error may wrap ErrNoController.
+func SetLimit(dir, file, value string) error {
+	controller, _, _ := strings.Cut(file, ".")
+	return set(dir, controller, file, value)
+}

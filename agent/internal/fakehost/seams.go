@@ -148,6 +148,7 @@ func (kernel) Quota(string) (float64, error)                     { return math.I
 func (kernel) SetCPUWeight(string, int) error                    { return nil }
 func (kernel) ReadLimits(string) (cgroupfs.Limits, error)        { return cgroupfs.Limits{Memory: true}, nil }
 func (kernel) Footprint(string) (own, all uint64, _ error)       { return WorkerBytes, WorkerBytes, nil }
+func (kernel) SetLimit(_, _, _ string) error                     { return nil }
 func (kernel) MemoryBytes(string) (uint64, error)                { return WorkerBytes, nil }
 func (kernel) WorkingSetBytes(string) (uint64, error)            { return WorkerBytes, nil }
 func (kernel) Reclaim(context.Context, string) error             { return nil }

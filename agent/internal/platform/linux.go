@@ -68,6 +68,10 @@ func (kernel) Footprint(cgroup string) (own, all uint64, err error) {
 	return cgroupfs.Footprint(cgroup)
 }
 
+func (kernel) SetLimit(cgroup, file, value string) error {
+	return cgroupfs.SetLimit(cgroup, file, value)
+}
+
 func (kernel) MemoryBytes(cgroup string) (uint64, error) {
 	bytes, err := cgroupfs.CurrentBytes(cgroup)
 	if errors.Is(err, cgroupfs.ErrNoController) {

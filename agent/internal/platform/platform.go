@@ -59,6 +59,7 @@ type Kernel interface {
 	capacity.Machine
 	ReadMemory(cgroup string) (cgroupfs.Memory, error)
 	ReadLimits(cgroup string) (cgroupfs.Limits, error)
+	SetLimit(cgroup, file, value string) error
 	// MemoryBytes and WorkingSetBytes are those of one unit, also without the memory controller.
 	MemoryBytes(cgroup string) (uint64, error)
 	WorkingSetBytes(cgroup string) (uint64, error)

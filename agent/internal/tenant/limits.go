@@ -22,6 +22,24 @@ func (t *Tenant) CheckLimits(limits config.Limits) error {
 		t.name, wanted/mebibyte, m.CurrentBytes/mebibyte, m.WorkingSetBytes()/mebibyte)
 }
 
+// kernelLimits returns what systemd makes of the limits, by the cgroup's file.
+func kernelLimits(l config.Limits) map[string]string {
+	files := map[string]string{"memory.max": "max", "memory.swap.max": "max", "cpu.max": "max 100000", "pids.max": "max"}
+	if l.MemoryBytes > 0 {
+		files["memory.max"] = fmt.Sprint(l.MemoryBytes)
+	}
+	if l.SwapBytes != nil {
+		files["memory.swap.max"] = fmt.Sprint(*l.SwapBytes)
+	}
+	if l.CPUPercent > 0 {
+		files["cpu.max"] = fmt.Sprint(l.CPUPercent*1000, " 100000")
+	}
+	if l.Tasks > 0 {
+		files["pids.max"] = fmt.Sprint(l.Tasks)
+	}
+	return files
+}
+
 // limitWarnings compares each configured limit with what the kernel has.
 func (t *Tenant) limitWarnings() []string {
 	warnings := []string{}

@@ -24,10 +24,11 @@ type Tenant struct {
 	cores      *capacity.Cores
 	hostMemory *capacity.Memory
 
-	mu      sync.Mutex
-	limits  config.Limits
-	cgroup  string            // the slice's directory, once a slot has shown it
-	booting map[string]uint64 // bytes promised to slots that are not yet ready
+	mu         sync.Mutex
+	limits     config.Limits
+	configured bool
+	cgroup     string            // the slice's directory, once a slot has shown it
+	booting    map[string]uint64 // bytes promised to slots that are not yet ready
 	// claimedKills of the slice's OOM kills have been reported, or came before this agent.
 	claimedKills uint64
 	recent       reading
@@ -45,11 +46,18 @@ func SliceFile(t *config.Tenant) (units.File, error) {
 	return units.Slice{Tenant: t.Name, MemoryBytes: l.MemoryBytes, SwapBytes: l.SwapBytes, CPUPercent: l.CPUPercent, Tasks: l.Tasks}.Render()
 }
 
-// Configure takes the limits that the slice was given.
+// Configure takes the limits that the slice was given. It writes those that have changed to the
+// cgroup too, since a daemon-reload of systemd 257 can leave a running slice with its old ones.
 func (t *Tenant) Configure(cfg *config.Tenant) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.limits = cfg.Limits
+	before, cgroup, known := kernelLimits(t.limits), t.cgroup, t.configured
+	t.limits, t.configured = cfg.Limits, true
+	t.mu.Unlock()
+	for file, value := range kernelLimits(cfg.Limits) {
+		if known && cgroup != "" && value != before[file] {
+			_ = t.kernel.SetLimit(cgroup, file, value) // Status warns of a limit that is not enforced
+		}
+	}
 }
 
 // Locate learns where the slice is from the directory of a slot in it.
