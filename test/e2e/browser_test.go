@@ -24,7 +24,7 @@ type browser struct {
 	requests, faults []string
 }
 
-// openBrowser has a phone's screen.
+// openBrowser has a phone's screen. Call it before any load starts, since that reads b.Patience.
 func openBrowser(t *testing.T, b *testbed.Bed) *browser {
 	theirIn, commands, err := os.Pipe()
 	b.Must(err)

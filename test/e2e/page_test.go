@@ -72,10 +72,10 @@ func TestAnAppsChartsOutlastTheAgent(t *testing.T) {
 		const reason = "<b id=bold>busy</b> &amp; <img src=/picture>"
 		installPolicy(b, "markup", "def evaluate(s, params):\n    return scale_out(1, '"+reason+"')\n")
 		agent := b.Serve(strings.Replace(shopConfig(nodeRuntime, "{max: 2, autoscale: auto, scaling: {type: markup}}"), "interval: 1s", "interval: 500ms", 1))
-		began := time.Now().UTC()
-		b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 2, Delay: 10 * time.Millisecond})
 		page := openBrowser(t, b)
 		defer page.close()
+		began := time.Now().UTC()
+		b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 2, Delay: 10 * time.Millisecond})
 		b.WaitReady(shop, 2)
 		page.open("#/app/acme/shop?since=" + began.Format(time.RFC3339))
 		page.wait(`refresh() && text("figure h3") == "Load\nWorkers\nLatency\nErrors\nQueue" && /arrivals: [1-9]/.test(text(".value")) && fits()`)
