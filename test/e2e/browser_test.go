@@ -24,16 +24,12 @@ type browser struct {
 	requests, faults []string
 }
 
-// openBrowser has a phone's screen. Call it before any load starts, since that reads b.Patience.
+// openBrowser has a phone's screen.
 func openBrowser(t *testing.T, b *testbed.Bed) *browser {
 	theirIn, commands, err := os.Pipe()
 	b.Must(err)
 	answers, theirOut, err := os.Pipe()
 	b.Must(err)
-	// A wait that fails must do so, and say what it saw, before the browser is killed.
-	patience := b.Patience
-	b.Patience = 5 * patience
-	defer func() { b.Patience = patience }()
 	cmd := b.Command("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
 		"--remote-debugging-pipe", "--user-data-dir="+b.Path("chromium"), "about:blank")
 	cmd.ExtraFiles = []*os.File{theirIn, theirOut}

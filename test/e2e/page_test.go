@@ -14,6 +14,7 @@ import (
 func TestTheOverviewPutsTroubleFirst(t *testing.T) {
 	testbed.Need(t, testbed.Program("chromium", "chromium"))
 	testbed.Run(t, func(b *testbed.Bed) {
+		b.Patience *= 4 // which is also how long the browser lives
 		apps := `stuck: {listen: 127.0.0.1:8081, runtime: ` + nodeRuntime + `, workers: {max: 1, max_concurrency: 1}}
 wrong: {listen: 127.0.0.1:8082, runtime: ` + nodeRuntime + `}
 zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: "{{app}}", command: [sh, -c, "echo no database; exit 3"]}}
@@ -69,13 +70,14 @@ zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: "{{app}}", com
 func TestAnAppsChartsOutlastTheAgent(t *testing.T) {
 	testbed.Need(t, testbed.Program("chromium", "chromium"))
 	testbed.Run(t, func(b *testbed.Bed) {
+		b.Patience *= 4 // which is also how long the browser lives
 		const reason = "<b id=bold>busy</b> &amp; <img src=/picture>"
 		installPolicy(b, "markup", "def evaluate(s, params):\n    return scale_out(1, '"+reason+"')\n")
 		agent := b.Serve(strings.Replace(shopConfig(nodeRuntime, "{max: 2, autoscale: auto, scaling: {type: markup}}"), "interval: 1s", "interval: 500ms", 1))
-		page := openBrowser(t, b)
-		defer page.close()
 		began := time.Now().UTC()
 		b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 2, Delay: 10 * time.Millisecond})
+		page := openBrowser(t, b)
+		defer page.close()
 		b.WaitReady(shop, 2)
 		page.open("#/app/acme/shop?since=" + began.Format(time.RFC3339))
 		page.wait(`refresh() && text("figure h3") == "Load\nWorkers\nLatency\nErrors\nQueue" && /arrivals: [1-9]/.test(text(".value")) && fits()`)
