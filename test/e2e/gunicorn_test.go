@@ -88,8 +88,8 @@ func newestPython(t *testing.T) string {
 		os.Setenv(variable, filepath.Join(cache, "scalws-ci/python")) // parallel tests may not call t.Setenv
 	}
 	prefix := os.Getenv(variable)
-	if _, err := os.Stat(prefix + "/bin/gunicorn"); err != nil {
-		testbed.Need(t, fmt.Errorf("conda-forge's Python is missing: micromamba create -p %s -c conda-forge python gunicorn uvicorn flask fastapi numpy", prefix))
+	if _, err := os.Stat(prefix + "/bin/celery"); err != nil {
+		testbed.Need(t, fmt.Errorf("conda-forge's Python is missing: micromamba create -p %s -c conda-forge python gunicorn uvicorn flask fastapi numpy celery redis-py", prefix))
 	}
 	return prefix
 }

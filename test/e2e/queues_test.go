@@ -20,12 +20,15 @@ func TestBullMQLosesAndRepeatsNoJob(t *testing.T) {
 	})
 }
 
+// Debian 12's Celery drops the task that it is fetching as it stops, and the prefork pool can repeat one that it has done.
+// Both happen with no supervisor too, so this runs the Celery and the pool that the manual advises.
 func TestCeleryLosesAndRepeatsNoJob(t *testing.T) {
-	testbed.Need(t, testbed.Program("redis-server", "redis-server"), testbed.Program("celery", "celery"))
+	testbed.Need(t, testbed.Program("redis-server", "redis-server"))
+	python := newestPython(t)
 	testbed.Run(t, func(b *testbed.Bed) {
 		dir := b.InstallApp("celery", "celery")
-		checkQueue(t, b, 300, []string{"/usr/bin/python3", dir + "/tasks.py"}, `{type: python, directory: "`+dir+`"}`,
-			"[/usr/bin/celery, -A, tasks, worker, --concurrency, 2, --without-mingle, --without-gossip, --without-heartbeat]", "Celery")
+		checkQueue(t, b, 300, []string{python + "/bin/python", dir + "/tasks.py"}, `{type: python, directory: "`+dir+`", venv: "`+python+`"}`,
+			"[celery, -A, tasks, worker, --pool, solo, --without-mingle, --without-gossip, --without-heartbeat]", "Celery")
 	})
 }
 
@@ -33,7 +36,6 @@ func TestCeleryLosesAndRepeatsNoJob(t *testing.T) {
 // The backlog command is the manual's.
 func checkQueue(t *testing.T, b *testbed.Bed, usualJobs int, enqueue []string, runtime, command, recipe string) {
 	b.StartRedis()
-	// The usual number is small, since Celery takes six minutes over 10,000.
 	jobs, _ := strconv.Atoi(os.Getenv("QUEUE_JOBS"))
 	jobs = cmp.Or(jobs, usualJobs)
 	backlog := strings.ReplaceAll(b.Recipe("background.md", recipe), "\n", "\n      ")
