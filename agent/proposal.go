@@ -28,6 +28,8 @@ type proposal struct {
 	files     []units.File
 	changes   map[string]*loop.Change
 	operators []admin.Operator
+	// limitsBefore are by tenant.
+	limitsBefore map[string]config.Limits
 
 	// unchanged holds the members that are configured as before. changesNothing says that all else is too.
 	unchanged      map[string]bool
@@ -53,7 +55,10 @@ func (p *proposal) release() {
 
 // prepare compares cfg with the configuration that was in force before. hostFaults are by member.
 func (a *agent) prepare(ctx context.Context, cfg, before *config.Config, hostFaults map[string]config.Faults) *proposal {
-	p := &proposal{cfg: cfg, changes: map[string]*loop.Change{}, unchanged: map[string]bool{}}
+	p := &proposal{cfg: cfg, changes: map[string]*loop.Change{}, unchanged: map[string]bool{}, limitsBefore: map[string]config.Limits{}}
+	for _, t := range before.Tenants {
+		p.limitsBefore[t.Name] = t.Limits
+	}
 	p.changesNothing = cfg.Server == before.Server && len(cfg.Tenants) == len(before.Tenants)
 	for _, t := range cfg.Tenants {
 		was := tenantIn(before, t.Name)

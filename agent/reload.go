@@ -116,7 +116,7 @@ func (a *agent) commit(ctx context.Context, p *proposal, by string) (waits []loo
 	a.mu.Unlock()
 	a.host.Recorder.Configure(p.cfg.Server.Recording)
 	for _, t := range p.cfg.Tenants {
-		a.tenantNamed(t.Name).Configure(t)
+		a.tenantNamed(t.Name).Configure(t.Limits, p.limitsBefore[t.Name])
 	}
 	a.setOperators(p.operators)
 

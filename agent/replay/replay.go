@@ -140,7 +140,7 @@ func (p *replayer) track(s policy.Snapshot) (*track, error) {
 // onlyTrack is for a line with no name. Where there are both kinds, a pool's fields tell them apart.
 func (p *replayer) onlyTrack(s policy.Snapshot) (*track, error) {
 	ids, noun := p.apps, "app"
-	if s.Backlog != nil {
+	if s.Backlog != nil || s.BacklogError != "" {
 		ids, noun = p.background, "background worker"
 	} else if len(p.pools) > 0 && (len(p.apps) == 0 || s.Pool != nil) {
 		ids, noun = p.pools, "pool"

@@ -69,7 +69,7 @@ func TestLimitsHoldOneTenantAndSpareTheOther(t *testing.T) {
 		// The first to read Node.js from disk is charged for it.
 		b.Output("node", "-e", "require('http')")
 		b.WriteFile("app/ALLOCATE_MIB", "100")
-		b.Serve(limitsConfig("memory: 600M", fmt.Sprint(maxMemoryMiB, "M")))
+		agent := b.Serve(limitsConfig("memory: 600M", fmt.Sprint(maxMemoryMiB, "M")))
 		for _, id := range []string{shop, blog, forum} {
 			b.WaitReady(id, 1)
 		}
@@ -81,7 +81,7 @@ func TestLimitsHoldOneTenantAndSpareTheOther(t *testing.T) {
 
 		neighbour := b.PIDs(forum)
 		load := b.StartLoad(testbed.Traffic{Address: forumAddress, Clients: 2, Pause: 200 * time.Millisecond})
-		checkLiveLimits(t, b, s)
+		checkLiveLimits(t, b, s, agent)
 		checkGreed(t, b, s)
 		checkForcedLimit(t, b, s)
 		load.Check()
@@ -139,13 +139,17 @@ func waitReplaced(b *testbed.Bed, pid int) {
 	})
 }
 
-func checkLiveLimits(t *testing.T, b *testbed.Bed, s slice) {
+func checkLiveLimits(t *testing.T, b *testbed.Bed, s slice, agent *testbed.Agent) {
 	before := b.PIDs(shop)
-	b.WriteConfig(limitsConfig("memory: 120M, cpu: 70%, tasks: 30", "infinity"))
+	b.WriteConfig(limitsConfig("memory: 120M, cpu: 70%, tasks: 300", "infinity"))
 	b.Ctl("reload")
+	agent.Kill()
+	b.WriteConfig(limitsConfig("memory: 120M, cpu: 70%, tasks: 30", "infinity"))
+	b.StartAgent()
+	b.WaitFor("the new agent has applied the limit that changed meanwhile", func() bool { return fileText(b, s.dir+"/pids.max") == "30" })
 	for file, want := range map[string]string{"memory.max": fmt.Sprint(120 * mib), "memory.swap.max": "0", "cpu.max": "70000 100000", "pids.max": "30"} {
 		if got := fileText(b, s.dir+"/"+file); got != want {
-			t.Errorf("%s = %s after the reload, want %s", file, got, want)
+			t.Errorf("%s = %s after a reload and a start, want %s", file, got, want)
 		}
 	}
 	if warnings := b.Status().Tenants[0].Warnings; len(warnings) > 0 || !slices.Equal(b.PIDs(shop), before) {

@@ -92,7 +92,13 @@ type proof struct {
 	loop *loop.Loop
 }
 
-func (proof) Recall(*workers.Slot) (slot.Phase, slot.Purpose) { return slot.InRotation, slot.Serving }
+// Recall has a worker that systemd has restarted prove itself again, since it may be about to exit once more.
+func (proof) Recall(s *workers.Slot) (slot.Phase, slot.Purpose) {
+	if s.Process.Restarts > 0 {
+		return slot.Starting, slot.Serving
+	}
+	return slot.InRotation, slot.Serving
+}
 
 func (p proof) Health(s *workers.Slot) (workers.Health, string) {
 	provenAt := s.Since.Add(provenAfter)

@@ -24,11 +24,10 @@ type Tenant struct {
 	cores      *capacity.Cores
 	hostMemory *capacity.Memory
 
-	mu         sync.Mutex
-	limits     config.Limits
-	configured bool
-	cgroup     string            // the slice's directory, once a slot has shown it
-	booting    map[string]uint64 // bytes promised to slots that are not yet ready
+	mu      sync.Mutex
+	limits  config.Limits
+	cgroup  string            // the slice's directory, once a slot has shown it
+	booting map[string]uint64 // bytes promised to slots that are not yet ready
 	// claimedKills of the slice's OOM kills have been reported, or came before this agent.
 	claimedKills uint64
 	recent       reading
@@ -46,15 +45,15 @@ func SliceFile(t *config.Tenant) (units.File, error) {
 	return units.Slice{Tenant: t.Name, MemoryBytes: l.MemoryBytes, SwapBytes: l.SwapBytes, CPUPercent: l.CPUPercent, Tasks: l.Tasks}.Render()
 }
 
-// Configure takes the limits that the slice was given. It writes those that have changed to the
-// cgroup too, since a daemon-reload of systemd 257 can leave a running slice with its old ones.
-func (t *Tenant) Configure(cfg *config.Tenant) {
+// Configure takes the limits that the slice was given, in place of those before. It writes the ones that have
+// changed to the cgroup too, since a daemon-reload of systemd 257 can leave a running slice with its old ones.
+func (t *Tenant) Configure(limits, before config.Limits) {
 	t.mu.Lock()
-	before, cgroup, known := kernelLimits(t.limits), t.cgroup, t.configured
-	t.limits, t.configured = cfg.Limits, true
+	cgroup, old := t.cgroup, kernelLimits(before)
+	t.limits = limits
 	t.mu.Unlock()
-	for file, value := range kernelLimits(cfg.Limits) {
-		if known && cgroup != "" && value != before[file] {
+	for file, value := range kernelLimits(limits) {
+		if cgroup != "" && value != old[file] {
 			_ = t.kernel.SetLimit(cgroup, file, value) // Status warns of a limit that is not enforced
 		}
 	}

@@ -104,7 +104,7 @@ func (m *Meter) Start(cgroups Cgroups, dir, boot string) {
 		return
 	}
 	// What runs already did its work before counting began. A ledger that was lost starts from the last checkpoint.
-	m.read(nil)
+	m.read(anyTenant)
 	l.Began, l.Totals = m.checkpoints.latest(time.Now())
 	m.checkpoints.write(time.Now(), l.Totals)
 }
@@ -168,7 +168,7 @@ func (m *Meter) Changed(unit string) {
 // Run reads the kernel until ctx ends. It saves at the start of each minute, and as it returns.
 func (m *Meter) Run(ctx context.Context) {
 	defer m.save(true)
-	m.read(nil)
+	m.read(anyTenant)
 	for due, minute := time.Now().Add(leastGap), nextMinute(); ; {
 		select {
 		case <-ctx.Done():
@@ -189,7 +189,7 @@ func (m *Meter) Run(ctx context.Context) {
 
 func nextMinute() time.Time { return time.Now().Truncate(time.Minute).Add(time.Minute) }
 
-func (m *Meter) changedTenants() map[string]bool {
+func (m *Meter) changedTenants() func(string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	tenants := map[string]bool{}
@@ -197,12 +197,12 @@ func (m *Meter) changedTenants() map[string]bool {
 		tenant, _, _ := strings.Cut(id, "/")
 		tenants[tenant] = true
 	}
-	return tenants
+	return func(tenant string) bool { return tenants[tenant] }
 }
 
 // save reads all tenants first, and returns how many units they have.
 func (m *Meter) save(durably bool) int {
-	read := m.read(nil)
+	read := m.read(anyTenant)
 	m.reading.Lock()
 	now, l := time.Now(), m.copyLedger()
 	m.store.Put(record, l)

@@ -12,7 +12,7 @@ import (
 
 // Report reads the kernel, and returns what one tenant or, with "", each has used in a period.
 func (m *Meter) Report(only string, period admin.Period) (report admin.Usage, err error) {
-	m.read(nil)
+	m.read(func(tenant string) bool { return only == "" || tenant == only })
 	l, now := m.copyLedger(), time.Now()
 	within := func(t time.Time) time.Time {
 		return slices.SortedFunc(slices.Values([]time.Time{l.Began, t, now}), time.Time.Compare)[1]

@@ -1,8 +1,6 @@
 package usage
 
 import (
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -41,15 +39,16 @@ type sliceCounters struct {
 	Unclaimed float64 `json:"unclaimed"`
 }
 
-// read brings some tenants' totals up to date, or with nil those of all. It returns how many units it has read.
-func (m *Meter) read(only map[string]bool) (read int) {
+func anyTenant(string) bool { return true }
+
+// read brings the wanted tenants' totals up to date. It returns how many units it has read.
+func (m *Meter) read(wanted func(tenant string) bool) (read int) {
 	m.reading.Lock()
 	defer m.reading.Unlock()
-	tenants := slices.Collect(maps.Keys(only))
-	if only == nil {
-		tenants = m.cgroups.Tenants()
-	}
-	for _, tenant := range tenants {
+	for _, tenant := range m.cgroups.Tenants() {
+		if !wanted(tenant) {
+			continue
+		}
 		changed := m.takeChanged(tenant)
 		slice, counters, ok := m.cgroups.Read(tenant)
 		if !ok {

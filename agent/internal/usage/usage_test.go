@@ -73,11 +73,11 @@ func TestAUnitThatEndsLeavesItsTimeToItsApp(t *testing.T) {
 		h.start("a")
 		h.burn(shopUnit, 2*time.Second)
 		h.burn(blogUnit, 3*time.Second)
-		h.read(nil)
+		h.read(anyTenant)
 		h.burn(shopUnit, time.Second)
 		h.burn(blogUnit, 4*time.Second)
 		delete(h.units, blogUnit)
-		h.read(nil)
+		h.read(anyTenant)
 		h.slice.CPU += 5 * time.Second
 		h.Changed("scalws-acme-cron-nightly-job.service")
 		h.expect(admin.Period{}, map[string]admin.Use{"acme": {CPUSeconds: 15}, "acme/shop": {CPUSeconds: 3}, "acme/blog": {CPUSeconds: 7}, "acme/cron": {CPUSeconds: 5}})

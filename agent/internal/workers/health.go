@@ -54,7 +54,8 @@ func (set *Set) observed(s *Slot, state units.State) {
 	was := s.Process
 	s.Observed = set.loop.Now
 	s.Process, s.cgroup = state, cmp.Or(set.loop.Locate(s.Unit, state), s.cgroup)
-	replaced := was.PID != 0 && state.PID != 0 && state.PID != was.PID
+	// systemd counts restarts from each start, which tells of processes that ended before any was seen.
+	replaced := state.PID != 0 && state.PID != was.PID && (was.PID != 0 || s.booting && state.Restarts > 0)
 	switch {
 	case s.Phase == slot.Stopping:
 	case s.Phase == slot.Stopped:
