@@ -39,8 +39,10 @@ $(NEXT_STAMP): $(NPM_STAMP) $(wildcard test/npm/next/*.js test/npm/next/app/*)
 	touch $@
 
 # The longest packages go first, so that the others run beside them.
+# The tests that measure memory are left out of builds with the race detector, which would distort it.
 test: npm-apps
 	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./cmd/scalwsctl ./units ./...
+	go test $(TESTFLAGS) -run Memory ./agent/config ./cmd/scalws-proxy
 	$(MAKE) simulation SEEDS=2000
 
 # The race detector is several times slower, so under it the simulation runs only its default of 100 seeds.

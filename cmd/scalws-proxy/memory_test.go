@@ -1,3 +1,5 @@
+//go:build !race
+
 package main
 
 import (
@@ -48,7 +50,6 @@ func TestStaysWithinItsUnitsMemoryAtTheConnectionLimit(t *testing.T) {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil || files.Cur < 2*clients+100 {
 		t.Skipf("needs %d open files; raise ulimit -Hn", 2*clients+100)
 	}
-	// The test's own binary may hold the race detector, which multiplies memory.
 	binary := filepath.Join(t.TempDir(), "scalws-proxy")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)

@@ -117,6 +117,21 @@ func (l *Loop) Do(event func()) {
 	l.alarm.Reset(time.Until(l.alarmAt))
 }
 
+// DoUnlessItCanWait is Do for events that may come by the thousand. Those that report true share one reconciliation a moment later.
+func (l *Loop) DoUnlessItCanWait(event func() (canWait bool)) {
+	const moment = 50 * time.Millisecond
+	var canWait bool
+	l.Locked(func() {
+		if canWait = event(); canWait && l.Now.Add(moment).Before(l.alarmAt) {
+			l.alarmAt = l.Now.Add(moment)
+			l.alarm.Reset(moment)
+		}
+	})
+	if !canWait {
+		l.wake()
+	}
+}
+
 func (l *Loop) wake() { l.Do(func() {}) }
 
 // Locked locks, and runs a function that needs no reconciliation.

@@ -13,6 +13,9 @@ import (
 // maxClaims may wait for room. As many again may come from identities that have it, such as holders who renew.
 const maxClaims = 4096
 
+// Beyond longQueue claims, one that joins or leaves the queue does not have all the others looked at again at once.
+const longQueue = 64
+
 // A claim is one call to Acquire. It waits for room, and once granted for its session to run.
 type claim struct {
 	admin.Claim
@@ -35,7 +38,7 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 		return admin.Session{}, err
 	}
 	c := &claim{Claim: wanted, deadline: time.Now().Add(wanted.Wait), answer: make(chan answer, 1)}
-	p.loop.Do(func() {
+	p.loop.DoUnlessItCanWait(func() bool {
 		switch {
 		case !p.admits(c.Identity):
 			c.answer <- answer{err: p.takenDown()}
@@ -46,17 +49,26 @@ func (p *Pool) Acquire(ctx context.Context, wanted admin.Claim) (admin.Session, 
 			p.window.Acquires++
 			p.loop.Host.Usage.Acquired(p.loop.ID)
 		}
+		return p.onlyQueues(c)
 	})
 	select {
 	case a := <-c.answer:
 		p.loop.Locked(func() {}) // which waits until the hold is saved
 		return a.session, p.loop.WithLog(ctx, a.err)
 	case <-ctx.Done():
-		p.loop.Do(func() { p.abandon(c) })
+		p.loop.DoUnlessItCanWait(func() bool {
+			p.abandon(c)
+			return p.onlyQueues(c)
+		})
 		return admin.Session{}, ctx.Err()
 	case <-p.loop.Context.Done():
 		return admin.Session{}, p.closed()
 	}
+}
+
+// onlyQueues reports whether a claim has no place, and is one of many.
+func (p *Pool) onlyQueues(c *claim) bool {
+	return len(p.claims) > longQueue && !c.granted && p.intent.needsRoom(c.Identity)
 }
 
 // admits lets a removed pool's holders go on, so that they can renew their time limits.
