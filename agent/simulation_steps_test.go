@@ -163,7 +163,7 @@ func (s *story) restore() {
 func (s *story) load() {
 	// If the app is stopped before its first migration has ended, nothing can answer.
 	if app := s.app(victimApp); regexp.MustCompile("Revision "+app.Revision+`\S* waits for its deploy.before`).MatchString(strings.Join(app.Why, " ")) ||
-		app.State == admin.AppStopping && s.onDisk().before != "" {
+		app.State == admin.AppStopping && s.onDisk().before != "" || waitsForAPerson(app) {
 		return
 	}
 	address, length := s.app(victimApp).Listen, pick(s, 10*time.Millisecond, 200*time.Millisecond, 600*time.Millisecond)
@@ -419,6 +419,13 @@ func (s *story) eventually(what string, objection func() string) {
 	}
 }
 
+var interruptedMigration = regexp.MustCompile("deploy.before command (was cut short|was killed by SIG|did not start)")
+
+// waitsForAPerson reports whether a reboot, a stop or a fault has ended an app's first migration, which only a deploy runs again.
+func waitsForAPerson(app admin.App) bool {
+	return app.State == admin.AppFailed && slices.ContainsFunc(app.Warnings, interruptedMigration.MatchString)
+}
+
 // atRest compares the host with the agent's status.
 func (s *story) atRest() (objection string) {
 	if s.Hanging() > 0 {
@@ -430,8 +437,8 @@ func (s *story) atRest() (objection string) {
 		switch {
 		case strings.Contains(strings.Join(app.Warnings, " "), "crash loop") && !s.victimExcused.IsZero():
 			return "" // it never rests
-		case app.State == admin.AppFailed && strings.Contains(strings.Join(app.Warnings, " "), "cut short"):
-			return "" // a first migration waits for a person
+		case waitsForAPerson(app):
+			return ""
 		case !slices.Contains([]admin.AppState{admin.AppRunning, admin.AppSleeping, admin.AppStopped}, app.State), app.Ready != app.Target && !waitsForMemory:
 			return fmt.Sprintf("%s is %s, at %d of %d: %q", app.ID, app.State, app.Ready, app.Target, app.Warnings)
 		}

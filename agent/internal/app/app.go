@@ -127,16 +127,6 @@ func (a *App) Adopt(files []string, live map[string]units.State) {
 		if plan := a.front.Adopt(live); plan.Version != 0 {
 			*a.fallback = *fallbackSettings(a.loop, a.intent.Bound, &plan)
 		}
-		for _, r := range append(a.held(), a.earlier...) {
-			for _, c := range r.Companions {
-				a.loop.AdoptRevision(c.ID)
-			}
-		}
-		for _, job := range a.intent.Jobs {
-			if job.Revision != "" {
-				a.loop.AdoptRevision(job.Revision)
-			}
-		}
 		for _, file := range files {
 			if ref, _ := units.ParseName(file); ref.Job != "" {
 				a.jobs.Adopt(ref.Job)

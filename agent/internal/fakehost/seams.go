@@ -229,8 +229,9 @@ func (d disk) ReadHead(path string, _ int64) ([]byte, error) { return d.Read(pat
 
 func (d disk) List(dir string) (names []string) {
 	for _, file := range d.w.Files() {
-		if path.Dir(file) == dir {
-			names = append(names, path.Base(file))
+		below, inside := strings.CutPrefix(file, dir+"/")
+		if name, _, _ := strings.Cut(below, "/"); inside && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	return names

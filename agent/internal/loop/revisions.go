@@ -18,17 +18,18 @@ type revisionFiles struct {
 	written, hasCompileCache bool
 }
 
-// AdoptFiles takes over the revisions among the unit files that an earlier agent left.
+// AdoptFiles takes over the revisions that an earlier agent left: those among these unit files,
+// and those with an environment, since no unit file is named after a job's.
 func (l *Loop) AdoptFiles(names []string) {
 	for _, name := range names {
 		if ref, ok := units.ParseName(name); ok && ref.Revision != "" {
-			l.revisions[ref.Revision] = &revisionFiles{}
+			l.filesOf(ref.Revision)
 		}
 	}
+	for _, revision := range l.Host.Disk.List(l.Host.EnvDir(l.ID, "")) {
+		l.filesOf(revision)
+	}
 }
-
-// AdoptRevision takes over one that no unit file is named after.
-func (l *Loop) AdoptRevision(id string) { l.filesOf(id) }
 
 func (l *Loop) filesOf(revision string) *revisionFiles {
 	if l.revisions[revision] == nil {
