@@ -59,6 +59,39 @@ func TestDeployBeforeRunsOnceAndCanFailTheDeploy(t *testing.T) {
 	})
 }
 
+func TestAMigrationThatDownCutShortRunsAtTheNextReload(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.Release("1", "migrate", `echo run >> ../migrations; while [ -e ../hold ]; do sleep 0.05; done`)
+		hold := b.WriteFile("releases/hold", "")
+		b.Serve(releaseConfig(listenLine, "deploy: {before: [sh, migrate]}"))
+		b.WaitFor("the migration runs", func() bool { return len(b.Lines("releases/migrations")) == 1 })
+		b.Ctl("down")
+		b.Must(os.Remove(hold))
+		b.Ctl("reload")
+		if expectRelease(t, b, "1"); len(b.Lines("releases/migrations")) != 2 {
+			t.Errorf("the migration ran %d times, want 2", len(b.Lines("releases/migrations")))
+		}
+	})
+}
+
+func TestWatchDoesNotBlameAReleaseForARouteThatItLeftUnchanged(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.Release("1")
+		config := releaseConfig(listenLine, "deploy: {watch: 500ms}",
+			`routes: [{path: /api, runtime: {type: exec, directory: "{{app}}", command: [sh, -c, "test ! -e broken && exec node server.js"]}}]`)
+		broken := b.WriteFile("app/broken", "")
+		b.Serve(config)
+		b.WaitApp(shop, "is in a crash loop", func(a admin.App) bool { return a.State == admin.AppCrashLoop })
+		b.Must(os.Remove(broken))
+		b.Get(shopAddress, "/api")
+
+		b.WriteConfig(strings.Replace(config, "env: {", "env: {COLOUR: red, ", 1))
+		if said := b.Ctl("reload"); !strings.Contains(said, "is kept") {
+			t.Errorf("the reload said %q", said)
+		}
+	})
+}
+
 func TestRollbackLosesNoRequestAndLasts(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		q := b.NewQueue()

@@ -45,14 +45,17 @@ func isUnderWay(s *units.State) bool { return s == nil || s.Job || !s.Down() && 
 
 // reconcileBefore lets the command of a deploy that was replaced run to its end, since half a migration is worse than a whole one.
 func (a *App) reconcileBefore() {
-	l, r, awaited := a.loop, a.unprepared(), ""
-	if r != nil && r.Before == beforeBegun {
-		awaited = a.beforeUnit(r.companion(runtimes.Before, "deploy").ID)
-		a.awaitBefore(r, awaited)
+	l, awaited := a.loop, ""
+	// A stop must settle the outcome too, or the next deploy would be failed with it.
+	if held := a.held(); len(held) > 0 && held[0].Before == beforeBegun {
+		unit := a.beforeUnit(held[0].companion(runtimes.Before, "deploy").ID)
+		if a.awaitBefore(held[0], unit); held[0].Before == beforeBegun && !a.halted() {
+			awaited = unit
+		}
 	}
 	for unit, state := range a.befores {
 		switch {
-		case l.Busy(unit) || unit == awaited && r.Before == beforeBegun:
+		case l.Busy(unit) || unit == awaited:
 		case state != nil && state.Active == "inactive" && !state.Job:
 			delete(a.befores, unit)
 		case state != nil && (a.halted() || !isUnderWay(state)):
@@ -60,7 +63,7 @@ func (a *App) reconcileBefore() {
 			l.Stop(unit, "", beforeStopTimeout, 0, func(error) {}) // its state shows whether that is to be repeated
 		}
 	}
-	if r != nil && r.Before == beforeDue && len(a.befores) == 0 {
+	if r := a.unprepared(); r != nil && r.Before == beforeDue && len(a.befores) == 0 {
 		a.startBefore(r)
 	}
 }
@@ -106,6 +109,8 @@ func (a *App) failBefore(r *release, unit, how string) {
 	a.intent.DeployError = fmt.Sprintf("Revision %s failed: %s. No worker is started until a deploy succeeds.", r, cause)
 	a.loop.Audit("deploy", policy.Failed, r.By, a.intent.DeployError)
 	a.loop.SaveDurably()
-	failure.Err = fmt.Errorf("%s: %s", a.loop.ID, a.intent.DeployError)
-	a.failCommands(&failure)
+	if !a.halted() {
+		failure.Err = fmt.Errorf("%s: %s", a.loop.ID, a.intent.DeployError)
+		a.failCommands(&failure)
+	}
 }

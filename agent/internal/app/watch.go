@@ -2,11 +2,13 @@ package app
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/agent/internal/slot"
 	"github.com/scalws/scalws/agent/internal/watch"
 	"github.com/scalws/scalws/agent/internal/wire"
+	"github.com/scalws/scalws/agent/internal/workers"
 	"github.com/scalws/scalws/policy"
 )
 
@@ -78,7 +80,7 @@ func (a *App) reconcileWatch() {
 	}
 	ended := l.Due(w.Until)
 	harm := w.Figures.Harm(ended)
-	if harm == "" && (a.summary() == admin.AppCrashLoop || a.backgroundCrashes()) {
+	if harm == "" && a.crashesUnlike(w.Old) {
 		harm = "its workers are in a crash loop"
 	}
 	switch {
@@ -92,6 +94,14 @@ func (a *App) reconcileWatch() {
 		l.Audit("deploy", policy.Outcome, "", s.kept)
 		l.SaveDurably()
 	}
+}
+
+// crashesUnlike reports whether the serving release is in a crash loop with code that the old one does not run too.
+func (a *App) crashesUnlike(old *release) bool {
+	crashes := func(s *workers.Slot) bool {
+		return s.InCrashLoop() && s.Purpose != slot.Standby && a.intent.Serving.has(s.Revision) && !old.has(s.Revision)
+	}
+	return slices.ContainsFunc(a.sets(), func(set *workers.Set) bool { return set.Count(crashes) > 0 })
 }
 
 // endWatch gives no verdict.

@@ -96,11 +96,10 @@ func (f *Front) WhyUnready(s *workers.Slot) string {
 		return fmt.Sprintf("it listens on port %s, not on %s; make it listen on $PORT", bound, portOf(e.Address))
 	case f.conn == nil:
 		return "its proxy is not running, so nothing probed it; see journalctl -u " + f.proxy.name
-	case s.Detail != "":
-		return s.Detail
-	default:
-		return "it answered no probe"
 	}
+	// The slot's own Detail may tell of its last failure, which this one's would then hold.
+	_, detail := f.Health(s)
+	return cmp.Or(detail, "it answered no probe")
 }
 
 // removeSocketFile does what RemoveOnStop= cannot, once the unit names another address.
