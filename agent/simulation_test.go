@@ -251,6 +251,9 @@ func (s *story) startAgent() {
 		store := state.New(p.Disk, "/var/lib/scalws", fakehost.RuntimeRoot+"/state")
 		record := func(e admin.Entry) {
 			s.Logf("audit: %s %s %s %d->%d %s", e.App, e.Rule, e.Event, e.Old, e.New, e.Reason)
+			if strings.Contains(e.Reason, "cut short") {
+				s.ExcuseLateMigrations()
+			}
 		}
 		a.host = host.New(ctx, layout.Layout{User: true, RuntimeRoot: fakehost.RuntimeRoot, Proxy: "/usr/bin/scalws-proxy"}, p, store, audit.New(store, 200, record), noRecorder{})
 		s.agent, s.view, s.cancel = a, view, cancel

@@ -39,7 +39,7 @@ func (a *App) Prepare(t *config.Tenant, account tenant.Account, optimizer config
 	var rejected bool
 	l.Locked(func() {
 		c.generation = a.intent.Generation
-		rejected = !afresh && a.intent.Rejected.madeFrom(cfg, account.Name) && !a.intent.Serving.madeFrom(cfg, account.Name)
+		rejected = !afresh && a.rejects(cfg, account.Name)
 		// Once the front acts, it installs the socket's file itself, since a new address there closes the old one.
 		if !l.Engaged() && socket.Listen == "" {
 			socket = socketOf(cfg)
@@ -137,7 +137,8 @@ func (a *App) commit(c *change, by string) loop.Goal {
 	}
 	before := a.wantedFront().Socket
 	a.updateSettings(c)
-	deploys := c.release != nil && a.deploy(c, by)
+	// A rollback may have ended since the change was prepared.
+	deploys := c.release != nil && (c.afresh || !a.rejects(c.cfg, c.account.Name)) && a.deploy(c, by)
 	if serving := a.intent.Serving; serving.Before == beforeFailed && c.release != nil {
 		serving.Before = beforeDue
 	}

@@ -112,10 +112,15 @@ func (a *App) returnTo(old *release, by string) {
 	a.loop.SaveDurably()
 }
 
+// rejects reports whether cfg asks for a release that was rolled back.
+func (a *App) rejects(cfg *config.App, user string) bool {
+	return a.intent.Rejected.madeFrom(cfg, user) && !a.intent.Serving.madeFrom(cfg, user)
+}
+
 // explainRejection warns while the configuration asks for what was rolled back.
 func (a *App) explainRejection() []string {
 	in := &a.intent
-	if a.configured == nil || in.Pending != nil || !in.Rejected.madeFrom(a.configured, a.account.Name) || in.Serving.madeFrom(a.configured, a.account.Name) {
+	if a.configured == nil || in.Pending != nil || !a.rejects(a.configured, a.account.Name) {
 		return nil
 	}
 	return []string{fmt.Sprintf("The configured runtime was rolled back, so revision %s serves with the settings that it had. Change the configuration and reload, or run scalwsctl restart %s to try again.",

@@ -58,6 +58,17 @@ func (w *World) runCompanion(u *unit, command string) {
 	}
 }
 
+// ExcuseLateMigrations lets those that have only just ended run again. A stop that meets a command's end wipes its result.
+func (w *World) ExcuseLateMigrations() {
+	w.locked(func() {
+		for name := range w.migrated {
+			if time.Since(w.unit(name).endedAt) < 500*time.Millisecond {
+				delete(w.migrated, name)
+			}
+		}
+	})
+}
+
 func (w *World) checkMigration(u *unit) {
 	if !u.ref.Before {
 		return
