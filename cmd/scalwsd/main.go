@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/journal"
@@ -92,6 +94,10 @@ func run(options agent.Options) (err error) {
 	}
 	if stamped, _ := journal.StderrIsJournalStream(); stamped {
 		log.SetFlags(0)
+	}
+	// The agent mostly waits, so it trades a little CPU for a smaller heap. Nothing reads a memory profile of it.
+	if runtime.MemProfileRate = 0; os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	// Tenants' proxies must be able to read their plans, whatever the caller's mask.
 	syscall.Umask(0o022)
