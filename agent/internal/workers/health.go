@@ -72,7 +72,7 @@ func (set *Set) observed(s *Slot, state units.State) {
 		set.loop.Audit("repair", policy.Applied, "", s.Unit+" was stopped by hand, and is started again. To run fewer workers, use scalwsctl scale or stop.")
 		s.Detail, s.retryAt = "was stopped by hand", time.Time{}
 		set.apply(s, slot.Condemn)
-	case replaced && state.Restarts > was.Restarts && set.reportOOMKills(s, 1):
+	case replaced && state.Restarts > was.Restarts && set.endedByOOMKill(s):
 		// A restart wipes the exit status, but the slice still counts the kill.
 		set.fail(s, "was killed for lack of memory, and systemd restarted it")
 	case replaced && state.Restarts > was.Restarts:

@@ -12,8 +12,12 @@ import (
 	"github.com/scalws/scalws/policy"
 )
 
-// budgetRecheck is how often a start that the memory budget refused is tried again.
-const budgetRecheck = time.Second
+const (
+	// budgetRecheck is how often a start that the memory budget refused is tried again.
+	budgetRecheck = time.Second
+	// oomExitLag is how long after an OOM kill the exit may be seen, on a host that is short of memory.
+	oomExitLag = 10 * time.Second
+)
 
 // budget is what the set knows of its workers' memory.
 type budget struct {
@@ -83,10 +87,16 @@ func (set *Set) workingSet(s *Slot) uint64 {
 
 // exitCause tells an OOM kill from any other SIGKILL, which systemd does not under OOMPolicy=continue.
 func (set *Set) exitCause(s *Slot) string {
-	if s.Process.ExitSignal && s.Process.ExitStatus == int(syscall.SIGKILL) && set.reportOOMKills(s, 1) {
+	if s.Process.ExitSignal && s.Process.ExitStatus == int(syscall.SIGKILL) && set.endedByOOMKill(s) {
 		return "was killed for lack of memory"
 	}
 	return s.Process.Exit()
+}
+
+// endedByOOMKill reports whether the kernel has just killed in a slot whose process has ended.
+// The kernel counts a kill before systemd tells of the exit, so findOOMKills may have reported it already.
+func (set *Set) endedByOOMKill(s *Slot) bool {
+	return set.reportOOMKills(s, 1) || set.loop.Now.Sub(s.oomKillAt) < oomExitLag
 }
 
 // findOOMKills notices children that were killed in slots that live on.
@@ -102,7 +112,7 @@ func (set *Set) findOOMKills() {
 		}
 		if m, err := set.loop.Host.Kernel.ReadMemory(s.cgroup); err == nil && m.OOMKills > s.oomKills {
 			set.reportOOMKills(s, m.OOMKills-s.oomKills)
-			s.oomKills = m.OOMKills
+			s.oomKills, s.oomKillAt = m.OOMKills, set.loop.Now
 		}
 	}
 }

@@ -2,6 +2,8 @@ package workers
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,10 +15,12 @@ import (
 	"github.com/scalws/scalws/agent/internal/host"
 	"github.com/scalws/scalws/agent/internal/layout"
 	"github.com/scalws/scalws/agent/internal/loop"
+	"github.com/scalws/scalws/agent/internal/platform"
 	"github.com/scalws/scalws/agent/internal/runtimes"
 	"github.com/scalws/scalws/agent/internal/slot"
 	"github.com/scalws/scalws/agent/internal/state"
 	"github.com/scalws/scalws/agent/internal/tenant"
+	"github.com/scalws/scalws/cgroupfs"
 	"github.com/scalws/scalws/units"
 )
 
@@ -27,6 +31,19 @@ type bare struct {
 	group    Group
 	settings config.Workers
 	failures []string
+	oomKills atomic.Uint64
+}
+
+// killingKernel shows the same count of OOM kills in every cgroup.
+type killingKernel struct {
+	platform.Kernel
+	kills *atomic.Uint64
+}
+
+func (k killingKernel) ReadMemory(cgroup string) (cgroupfs.Memory, error) {
+	m, err := k.Kernel.ReadMemory(cgroup)
+	m.OOMKills = k.kills.Load()
+	return m, err
 }
 
 func withBareSet(t *testing.T, test func(t *testing.T, b *bare)) {
@@ -35,6 +52,7 @@ func withBareSet(t *testing.T, test func(t *testing.T, b *bare)) {
 		b := &bare{world: fakehost.New(1), settings: config.Workers{StartTimeout: time.Minute, StopTimeout: fakehost.StopTimeout}}
 		b.group = Group{Revision: &runtimes.Revision{ID: "r"}, Open: true, Settled: true}
 		p := b.world.NewAgent().Platform()
+		p.Kernel = killingKernel{p.Kernel, &b.oomKills}
 		store := state.New(p.Disk, "/disk", "/run/state")
 		h := host.New(ctx, layout.Layout{RuntimeRoot: fakehost.RuntimeRoot}, p, store, audit.New(store, 10, func(admin.Entry) {}), nil)
 		l := loop.New(ctx, h, tenant.New("t", p.Kernel, h.Cores, h.Memory), "t/a", loop.Owner{
@@ -85,6 +103,41 @@ func TestASetNeedsNoFront(t *testing.T) {
 			t.Errorf("%d of %d units still serve", serving, units)
 		}
 	})
+}
+
+func TestAnOOMKillIsTheCauseOfAnExitWhicheverIsSeenFirst(t *testing.T) {
+	for name, c := range map[string]struct {
+		windowFirst, restarted bool
+		exitAfter              time.Duration
+		want                   bool
+	}{
+		"the exit":                    {want: true},
+		"the restart":                 {restarted: true, want: true},
+		"the kill, then the exit":     {windowFirst: true, exitAfter: time.Second, want: true},
+		"the kill, then the restart":  {windowFirst: true, restarted: true, exitAfter: time.Second, want: true},
+		"a child's kill, long before": {windowFirst: true, exitAfter: time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withBareSet(t, func(t *testing.T, b *bare) {
+				b.after(time.Second, func() { b.group.Workers = 1 })
+				b.oomKills.Store(1)
+				if c.windowFirst {
+					b.after(c.exitAfter, func() { b.CheckKernel(false) })
+				}
+				b.after(time.Second, func() {
+					state := units.State{Active: "activating", Sub: "auto-restart", ExitSignal: true, ExitStatus: 9}
+					if c.restarted {
+						state = b.slots[0].Process
+						state.PID, state.Restarts = state.PID+1, 1
+					}
+					b.Observed(b.slots[0].Unit, state)
+				})
+				if len(b.failures) != 1 || strings.Contains(b.failures[0], "lack of memory") != c.want || *b.owner.OOMKills != 1 {
+					t.Errorf("the failures are %q, with %d OOM kills", b.failures, *b.owner.OOMKills)
+				}
+			})
+		})
+	}
 }
 
 func TestAWorkerThatStartsOverMaxMemoryIsKeptForAMinute(t *testing.T) {

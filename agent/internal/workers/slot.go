@@ -56,11 +56,12 @@ type Slot struct {
 	// retryAt ends the back-off after a failure.
 	retryAt time.Time
 
-	// oomKills in its cgroup have been reported.
-	oomKills uint64
-	aging    aging
-	meter    capacity.Meter
-	busy     busyness
+	// oomKills in its cgroup have been reported, the last of them at oomKillAt.
+	oomKills  uint64
+	oomKillAt time.Time
+	aging     aging
+	meter     capacity.Meter
+	busy      busyness
 }
 
 // Cgroup is the directory of the slot's cgroup, or "" if none has been seen.
@@ -123,7 +124,8 @@ func (set *Set) apply(s *Slot, event slot.Event) (legal bool) {
 
 // start gives a stopped slot a new process. The front probes it from the same moment.
 func (set *Set) start(s *Slot, rev *runtimes.Revision) {
-	s.Process, s.Launched, s.Route, s.oomKills = units.State{}, set.loop.Now, rev.Route, 0
+	s.Process, s.Launched, s.Route = units.State{}, set.loop.Now, rev.Route
+	s.oomKills, s.oomKillAt = 0, time.Time{}
 	env, err := set.front.Expect(s, rev)
 	if err == nil {
 		err = set.loop.WriteRevision(rev)
