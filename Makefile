@@ -39,9 +39,10 @@ $(NEXT_STAMP): $(NPM_STAMP) $(wildcard test/npm/next/*.js test/npm/next/app/*)
 	touch $@
 
 # The longest packages go first, so that the others run beside them.
+# With empty caches on two slow cores, the end-to-end tests outlast go test's default of 10 minutes.
 # The tests that measure memory are left out of builds with the race detector, which would distort it.
 test: npm-apps
-	go test -race -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./cmd/scalwsctl ./units ./...
+	go test -race -timeout 30m -parallel $(PARALLEL) $(TESTFLAGS) ./test/e2e ./cmd/scalwsctl ./units ./...
 	go test $(TESTFLAGS) -run Memory ./agent/config ./cmd/scalws-proxy
 	$(MAKE) simulation SEEDS=2000
 

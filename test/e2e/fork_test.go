@@ -179,9 +179,11 @@ func TestEachRevisionHasItsOwnTemplate(t *testing.T) {
 		}
 		b.WriteFile("forked/AT_IMPORT", "")
 		b.Ctl("restart", shop)
-		app := b.WaitApp(shop, "has one template", func(app admin.App) bool { return len(app.Templates) == 1 && app.Standby == 1 })
+		app := b.WaitApp(shop, "has one template", func(app admin.App) bool { return len(app.Templates) == 1 })
 		load.WaitMore(8)
 		load.Check()
+		// Under load, recycling may take each standby as soon as it is ready.
+		b.WaitApp(shop, "has a standby again", func(app admin.App) bool { return app.Standby == 1 })
 		if units := b.ActiveUnits("*-template.service"); len(units) != 1 || !strings.Contains(units[0], app.Revision) || app.Revision == first.Revision {
 			t.Errorf("the templates %q run, want that of a new revision", units)
 		}

@@ -83,7 +83,8 @@ func TestThePastOutlastsTheAgent(t *testing.T) {
 		}
 		var costs admin.Costs
 		b.GetJSON("http://"+b.Admin+"/apps/acme/shop/costs", &costs)
-		if costs.ServiceMs < 95 || costs.BootMs == 0 || costs.BootCPUMs == 0 || costs.WorkerBytes < 1<<20 {
+		// A request sleeps for 100 ms, of which a busy host's wait for a core is taken off, and queues for 400 ms more.
+		if costs.ServiceMs < 50 || costs.ServiceMs > 400 || costs.BootMs == 0 || costs.BootCPUMs == 0 || costs.WorkerBytes < 1<<20 {
 			t.Errorf("the costs are %+v", costs)
 		}
 	})
