@@ -140,8 +140,17 @@ func (m *Manager) explain(ctx context.Context, unit, result string) error {
 		return nil
 	}
 	state, _ := m.state(ctx, unit) // the result stands even if its cause is unknown
+	if result == "failed" && state.programFailed() {
+		return EarlyExit{state}
+	}
 	return fmt.Errorf("job result %q%s", result, state.cause())
 }
+
+// EarlyExit is the error of a start whose program ran, and failed before systemd took it for started.
+// For a program that fails at once, chance decides between this and a start that succeeds.
+type EarlyExit struct{ State State }
+
+func (e EarlyExit) Error() string { return `job result "failed"` + e.State.cause() }
 
 func wrap(verb, subject string, err error) error {
 	if err == nil {

@@ -3,6 +3,7 @@ package units
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -51,6 +52,22 @@ func TestSlotLifecycle(t *testing.T) {
 		h.Close()
 		if err := h.Start(h.ctx, unit); !errors.Is(err, errClosed) {
 			t.Errorf("Start after Close = %v", err)
+		}
+	})
+}
+
+func TestAProgramThatFailsDuringItsStartIsToldFromOneThatCannotRun(t *testing.T) {
+	onSystemd(t, func(h *host) {
+		for status, want := range map[int]bool{3: true, 203: false, 255: true} {
+			// A forked slot's start lasts until it says that it is ready, so its exit always comes first.
+			unit := slot("/bin/sh", "-c", fmt.Sprint("exit ", status))
+			unit.Forked = true
+			h.install(unit)
+			err := h.Start(h.ctx, slotN(1))
+			if exit, ran := errors.AsType[EarlyExit](err); err == nil || ran != want || ran && exit.State.ExitStatus != status {
+				t.Errorf("Start of a program that exits with %d = %#v", status, err)
+			}
+			must(t, h.Stop(h.ctx, slotN(1)))
 		}
 	})
 }

@@ -98,6 +98,11 @@ func (s State) Succeeded() bool { return s.Result == "success" && s.ExitStatus =
 // TimedOut reports whether systemd has ended a service because a time limit ran out.
 func (s State) TimedOut() bool { return s.Result == "timeout" }
 
+// programFailed reports whether the program itself ended badly. systemd keeps the statuses 200 to 245 for its own failures to run it.
+func (s State) programFailed() bool {
+	return s.Result == "signal" || s.Result == "core-dump" || s.Result == "exit-code" && (s.ExitStatus < 200 || s.ExitStatus > 245)
+}
+
 // cause is what the state adds to the message about a failed job.
 func (s State) cause() string {
 	switch {

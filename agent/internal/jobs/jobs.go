@@ -276,7 +276,8 @@ func (set *Set) Run(name, by string) loop.Wait {
 		var started bool
 		var failure error
 		l.Run(j.service.name, loop.JobTimeout, l.Host.Systemd.Start, func(err error) {
-			if started, j.service.known = true, false; err != nil {
+			started, j.service.known = true, false
+			if _, ran := errors.AsType[units.EarlyExit](err); err != nil && !ran {
 				failure = fmt.Errorf("%s: the job %s did not start: %w", l.ID, name, err)
 			}
 		})

@@ -2,6 +2,8 @@ package workers
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -138,6 +140,19 @@ func TestAnOOMKillIsTheCauseOfAnExitWhicheverIsSeenFirst(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnExitDuringTheStartJobReadsLikeAnyOther(t *testing.T) {
+	withBareSet(t, func(t *testing.T, b *bare) {
+		b.after(0, func() { b.group.Workers = 1 })
+		b.after(0, func() {
+			exit := units.EarlyExit{State: units.State{Active: "activating", Sub: "auto-restart", Result: "exit-code", ExitStatus: 3}}
+			b.jobEnded(b.slots[0], slot.StartJob, fmt.Errorf("start: %w", exit))
+		})
+		if want := []string{"scalws-t-a-r@1.service exited with status 3 before it was ready"}; !slices.Equal(b.failures, want) {
+			t.Errorf("the failures are %q, want %q", b.failures, want)
+		}
+	})
 }
 
 func TestAWorkerThatStartsOverMaxMemoryIsKeptForAMinute(t *testing.T) {

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -176,7 +177,12 @@ func (set *Set) jobEnded(s *Slot, job slot.Effects, err error) {
 	awaited := job == slot.StopJob || job == slot.FreezeJob && s.Phase == slot.Freezing || job == slot.ThawJob && s.Phase == slot.Thawing
 	switch {
 	case job == slot.StartJob && err != nil && s.Phase == slot.Starting:
-		set.fail(s, "did not start: "+err.Error())
+		if exit, ran := errors.AsType[units.EarlyExit](err); ran {
+			s.Process = exit.State
+			set.fail(s, set.exitCause(s))
+		} else {
+			set.fail(s, "did not start: "+err.Error())
+		}
 	case !awaited:
 	case err == nil:
 		if set.apply(s, slot.JobDone); s.Phase == slot.Stopped {
