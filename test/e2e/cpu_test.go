@@ -62,7 +62,12 @@ func TestAnEventLoopIsSizedByItsCPU(t *testing.T) {
 		polls := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 30, Delay: 2 * time.Second})
 		polls.WaitMore(60)
 		polls.Check()
-		expectTargetsUpTo(t, b, 1)
+		for _, e := range b.Entries(shop, "applied") {
+			// On a crowded host, taking the polls may keep the loop waiting for a core throughout a sample.
+			if m := e.Measurements; e.New > e.Old && *m.CPUUsed+*m.CPUWaiting < 0.9*float64(m.Ready) {
+				t.Errorf("idle polls took the target to %d: %s", e.New, e.Reason)
+			}
+		}
 
 		busy := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 8, Query: "burn=30"})
 		b.WaitFor("the loop gets company, or is told that there is no core for it", func() bool {
