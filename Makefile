@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= golangci-lint
 NOT_OURS := --exclude-dir=node_modules --exclude-dir=.next
 SCRIPTS = $(shell grep -rIlE '^.!/(usr/)?bin/(env )?(ba)?sh' --exclude='*.go' --exclude='*.md' $(NOT_OURS) $(wildcard .ci test packaging))
 
-# End-to-end tests often wait, so more of them than cores can run at once. Six keep two cores busy.
+# End-to-end tests often wait, so more of them than cores can run at once. Fewer start while the cores are crowded.
 PARALLEL ?= 6
 
 .PHONY: build packages lint-packages demo npm-apps test test-vm simulation mutants cover soak bench fuzz lint clean

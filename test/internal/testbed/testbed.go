@@ -76,6 +76,7 @@ func runInSandbox(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	waitTurn(t)
 	var output strings.Builder
 	cmd := sandbox.Command(self, "-test.v", "-test.run="+exactly(t.Name()), fmt.Sprint("-test.short=", testing.Short()))
 	if deadline, ok := t.Deadline(); ok {
