@@ -139,8 +139,11 @@ func TestHungWorkerTimesOutAndIsReplaced(t *testing.T) {
 // A worker that fails its probes for start_timeout is restarted, but may still be good for what it holds.
 func TestUnreadyWorkerFinishesItsRequestsBeforeItsRestart(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		b.Serve(shopConfig(`{type: node, directory: "{{app}}", command: [node, server.js], ready_path: /healthz}`, `{min: 1, autoscale: off, start_timeout: 3s}`))
+		const runtime = `{type: node, directory: "{{app}}", command: [node, server.js], ready_path: /healthz}`
+		b.Serve(shopConfig(runtime, `{min: 1, autoscale: off}`))
 		pid := b.WaitReady(shop, 1).Slots[0].PID
+		// The first boot is not held to the short timeout.
+		reloadWith(b, shopConfig(runtime, `{min: 1, autoscale: off, start_timeout: 5s}`))
 		held := b.Hold(shopAddress)
 		// The broken connection brings a probe at once.
 		response, err := b.Client().Post("http://"+shopAddress+"/?unready=1", "", nil)

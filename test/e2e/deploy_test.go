@@ -33,6 +33,22 @@ func ctlRefuses(t *testing.T, result testbed.Result, wants ...string) {
 	}
 }
 
+// refusedAtStartTimeout expects a deploy to fail, at the latest when its start_timeout ends.
+// On a busy host a short one ends before the program has got as far as wants say, so it is
+// doubled until the refusal has them. The result is the number of deploys.
+func refusedAtStartTimeout(t *testing.T, deploy func(startTimeout string) testbed.Result, wants ...string) (deploys int) {
+	t.Helper()
+	for timeout := 3 * time.Second; ; timeout *= 2 {
+		result := deploy("start_timeout: " + timeout.String())
+		deploys++
+		lacks := func(want string) bool { return !strings.Contains(result.Stderr, want) }
+		if !slices.ContainsFunc(wants, lacks) || lacks("start_timeout") || timeout > 20*time.Second {
+			ctlRefuses(t, result, wants...)
+			return deploys
+		}
+	}
+}
+
 func ctlInBackground(b *testbed.Bed, args ...string) <-chan testbed.Result {
 	done := make(chan testbed.Result, 1)
 	go func() { done <- b.TryCtl(args...) }()
@@ -123,6 +139,7 @@ func TestFailedRevisionLeavesTheOldOneServing(t *testing.T) {
 		ctlRefuses(t, b.TryCtl("restart", shop), "status 1", "crashing as told", "serves on")
 		b.Must(os.Remove(filepath.Join(b.AppDir, "CRASH_AFTER_MS")))
 
+		failures := 1
 		for _, c := range []struct {
 			runtime string
 			wants   []string
@@ -131,8 +148,10 @@ func TestFailedRevisionLeavesTheOldOneServing(t *testing.T) {
 			{nodeWithEnv(`{NEVER_READY: "1"}`), []string{"start_timeout", "503", "sample app: listening"}},
 			{nodeWithEnv(`{LISTEN_PORT: "3000"}`), []string{"listens on port 3000"}},
 		} {
-			b.WriteConfig(shopConfig(c.runtime, `{min: 1, start_timeout: 3s}`))
-			ctlRefuses(t, b.TryCtl("reload"), c.wants...)
+			failures += refusedAtStartTimeout(t, func(startTimeout string) testbed.Result {
+				b.WriteConfig(shopConfig(c.runtime, "{min: 1, "+startTimeout+"}"))
+				return b.TryCtl("reload")
+			}, c.wants...)
 		}
 
 		if app := b.WaitReady(shop, 1); app.Revision != old.Revision || len(app.Warnings) == 0 {
@@ -140,8 +159,8 @@ func TestFailedRevisionLeavesTheOldOneServing(t *testing.T) {
 		}
 		keptWorkers(t, b, pids)
 		waitOnlyRevision(b, old.Revision)
-		if failed := b.Entries(shop, "failed"); len(failed) != 4 {
-			t.Errorf("the failures audited are %+v, want 4", failed)
+		if failed := b.Entries(shop, "failed"); len(failed) != failures {
+			t.Errorf("the failures audited are %+v, want %d", failed, failures)
 		}
 		load.Check()
 	})

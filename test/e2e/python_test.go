@@ -167,13 +167,16 @@ func TestDjangoInAVenv(t *testing.T) {
 		if said := b.Ctl("reload"); !strings.Contains(said, "answered its probe with 400 for the host other.example.com") || !strings.Contains(said, "ready_host") {
 			t.Errorf("a deploy whose probe stops at ALLOWED_HOSTS says %q", said)
 		}
-		b.WriteConfig(pythonRecipe(b, "Django", hosts, "", "max: 8", "start_timeout: 5s"))
+		b.WriteConfig(pythonRecipe(b, "Django", hosts, ""))
 		if said := b.Ctl("reload"); strings.Contains(said, "Warning") {
 			t.Errorf("a deploy with no host name says %q", said)
 		}
 		checkHosts()
 		b.Output("sed", "-i", "s/HttpResponse(sys.prefix)/1 \\/ 0/", "portal/portal/urls.py")
-		ctlRefuses(t, b.TryCtl("restart", "portal"), "answered 500")
+		refusedAtStartTimeout(t, func(startTimeout string) testbed.Result {
+			reloadWith(b, pythonRecipe(b, "Django", hosts, "", "max: 8", startTimeout))
+			return b.TryCtl("restart", "portal")
+		}, "answered 500")
 	})
 }
 
