@@ -106,7 +106,7 @@ func (m *Meter) Start(cgroups Cgroups, dir, boot string) {
 	// What runs already did its work before counting began. A ledger that was lost starts from the last checkpoint.
 	m.read(anyTenant)
 	l.Began, l.Totals = m.checkpoints.latest(time.Now())
-	m.checkpoints.write(time.Now(), l.Totals)
+	m.save(true)
 }
 
 // Workers says how many an app has from now on.
@@ -175,6 +175,8 @@ func (m *Meter) Run(ctx context.Context) {
 			return
 		case <-m.wake:
 			read := m.read(m.changedTenants())
+			// A unit that ends while no agent runs counts for its app only if the next agent knows of it.
+			m.put()
 			select {
 			case <-ctx.Done():
 			case <-time.After(changeGap + time.Duration(read)*changeGapPerUnit):
@@ -203,15 +205,20 @@ func (m *Meter) changedTenants() func(string) bool {
 // save reads all tenants first, and returns how many units they have.
 func (m *Meter) save(durably bool) int {
 	read := m.read(anyTenant)
-	m.reading.Lock()
-	now, l := time.Now(), m.copyLedger()
-	m.store.Put(record, l)
-	m.reading.Unlock()
-	if durably {
+	if now, saved := time.Now(), m.put(); durably {
 		m.store.Sync(record)
-		m.checkpoints.write(now, l.Totals)
+		m.checkpoints.write(now, saved)
 	}
 	return read
+}
+
+// put leaves the ledger where the next agent will find it.
+func (m *Meter) put() totals {
+	m.reading.Lock()
+	defer m.reading.Unlock()
+	l := m.copyLedger()
+	m.store.Put(record, l)
+	return l.Totals
 }
 
 // copyLedger brings the workers' time up to now. Its Slices are not copied, so the caller needs the lock for reading to use them.

@@ -111,6 +111,37 @@ func TestTotalsOutlastRestartsAndReboots(t *testing.T) {
 	})
 }
 
+func TestAnAgentKilledAsItFirstStartsLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		h.start("a")
+		h.burn(shopUnit, time.Second)
+		h.start("a")
+		h.expect(admin.Period{}, map[string]admin.Use{"acme": {CPUSeconds: 1}, "acme/shop": {CPUSeconds: 1}})
+	})
+}
+
+func TestTheNextAgentKnowsAUnitThatHadJustStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		h.start("a")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer synctest.Wait()
+		defer cancel()
+		go h.Run(ctx)
+		synctest.Wait()
+		h.burn(shopUnit, time.Second)
+		h.Changed(shopUnit)
+		synctest.Wait()
+
+		// No time passes, so the first meter does no more than if it had been killed.
+		h.burn(shopUnit, 2*time.Second)
+		delete(h.units, shopUnit)
+		h.start("a")
+		h.expect(admin.Period{}, map[string]admin.Use{"acme": {CPUSeconds: 3}, "acme/shop": {CPUSeconds: 3}})
+	})
+}
+
 func TestPeriodsComeFromThinnedCheckpoints(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHost(t)
