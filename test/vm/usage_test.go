@@ -47,12 +47,13 @@ func TestUsageMatchesTheKernel(t *testing.T) {
 		agent := b.Serve(usageConfig)
 		b.WaitReady(shop, 1)
 		s := slice{b, "/sys/fs/cgroup" + b.Property("scalws-acme.slice", "ControlGroup")}
-		read := func() (at time.Time, tenant admin.TenantUsage) {
+		read := func() (at time.Time, tenant admin.TenantUsage, byteSeconds float64) {
 			var usage admin.Usage
 			b.GetJSON("http://"+b.Admin+"/usage?tenant=acme", &usage)
-			return usage.Until, usage.Tenants[0]
+			// GiB hours have too few digits for so short a time.
+			return usage.Until, usage.Tenants[0], float64(usage.Tenants[0].MeanMemoryBytes) * usage.Until.Sub(usage.Since).Seconds()
 		}
-		began, before := read()
+		began, before, heldBefore := read()
 		stop, byteSeconds := make(chan struct{}), make(chan float64)
 		go func() {
 			var sum float64
@@ -82,14 +83,14 @@ func TestUsageMatchesTheKernel(t *testing.T) {
 		load.Check()
 		b.WaitFor("every request is counted", func() bool { return usageOf(b, "acme").Requests == uint64(load.Count()) })
 
-		ended, after := read()
+		ended, after, heldAfter := read()
 		close(stop)
 		jobNanos, err := strconv.ParseFloat(b.Property("scalws-acme-cron-burn-job.service", "CPUUsageNSec"), 64)
 		b.Must(err)
 		for name, c := range map[string][2]float64{
 			"the tenant's CPU seconds": {after.CPUSeconds, s.cpuSeconds()},
 			"the app's CPU seconds":    {after.Apps[1].CPUSeconds, s.cpuSeconds() - jobNanos/1e9},
-			"the tenant's GiB hours":   {after.MemoryGiBHours - before.MemoryGiBHours, <-byteSeconds / 3600 / (1 << 30)},
+			"the tenant's MiB seconds": {(heldAfter - heldBefore) / (1 << 20), <-byteSeconds / (1 << 20)},
 		} {
 			report := fmt.Sprintf("%s are %.6f, and %.6f by the kernel", name, c[0], c[1])
 			if t.Log(report); math.Abs(c[0]/c[1]-1) > 0.01 {

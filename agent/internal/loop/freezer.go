@@ -54,6 +54,7 @@ func (l *Loop) Thaw(unit, cgroup string, done func(error)) {
 	l.Run(unit, JobTimeout, func(ctx context.Context, _ string) error { return l.Host.Kernel.Thaw(ctx, cgroup) }, func(err error) {
 		if err == nil {
 			delete(l.jobs.frozen, unit)
+			l.Host.Usage.Changed(unit)
 		}
 		done(err)
 	})
@@ -68,7 +69,9 @@ func (l *Loop) reclaim(unit, cgroup string) {
 	go func() {
 		defer cancel()
 		err := l.Host.Kernel.Reclaim(ctx, cgroup)
-		if err != nil && ctx.Err() == nil && !errors.Is(err, cgroupfs.ErrNoController) && !errors.Is(err, cgroupfs.ErrGone) {
+		if err == nil {
+			l.Host.Usage.Changed(unit)
+		} else if ctx.Err() == nil && !errors.Is(err, cgroupfs.ErrNoController) && !errors.Is(err, cgroupfs.ErrGone) {
 			l.Logf("%v", err)
 		}
 	}()

@@ -7,7 +7,6 @@ package usage
 import (
 	"context"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -72,16 +71,17 @@ type Meter struct {
 	reading     sync.Mutex
 	cgroups     Cgroups
 	checkpoints checkpoints
+	followUps   map[string]followUp
 
 	mu     sync.Mutex
 	ledger ledger
-	// changed holds the apps that have had a unit start or stop since their tenant was last read.
-	changed map[string]bool
+	// changed holds, by tenant, the units that have changed since it was last read.
+	changed map[string]map[string]bool
 }
 
 // New returns a meter that carries on from the last agent's ledger.
 func New(store *state.Store) *Meter {
-	m := &Meter{store: store, wake: make(chan struct{}, 1), changed: map[string]bool{}}
+	m := &Meter{store: store, wake: make(chan struct{}, 1), followUps: map[string]followUp{}, changed: map[string]map[string]bool{}}
 	if m.ledger, _ = state.Load[ledger](store, record); m.ledger.Totals == nil {
 		m.ledger = ledger{Totals: totals{}}
 		m.ledger.forgetCounters()
@@ -152,11 +152,14 @@ func (m *Meter) Acquired(id string) {
 	m.ledger.Totals.add(id, amount{Requests: 1})
 }
 
-// Changed says that a unit may have started or stopped, and has its tenant read soon.
+// Changed says that a unit may have started, stopped, woken or given up its memory, and has its tenant read soon.
 func (m *Meter) Changed(unit string) {
 	if ref, ok := units.ParseName(unit); ok && ref.App != "" && !ref.Proxy {
 		m.mu.Lock()
-		m.changed[ref.Tenant+"/"+ref.App] = true
+		if m.changed[ref.Tenant] == nil {
+			m.changed[ref.Tenant] = map[string]bool{}
+		}
+		m.changed[ref.Tenant][unit] = true
 		m.mu.Unlock()
 		select {
 		case m.wake <- struct{}{}:
@@ -181,6 +184,8 @@ func (m *Meter) Run(ctx context.Context) {
 			case <-ctx.Done():
 			case <-time.After(changeGap + time.Duration(read)*changeGapPerUnit):
 			}
+		case <-m.nextFollowUp():
+			m.read(m.takeFollowUps())
 		case <-time.After(min(time.Until(due), time.Until(minute))):
 			durably := !time.Now().Before(minute)
 			gap := time.Duration(m.save(durably)) * readingGap
@@ -194,12 +199,8 @@ func nextMinute() time.Time { return time.Now().Truncate(time.Minute).Add(time.M
 func (m *Meter) changedTenants() func(string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	tenants := map[string]bool{}
-	for id := range m.changed {
-		tenant, _, _ := strings.Cut(id, "/")
-		tenants[tenant] = true
-	}
-	return func(tenant string) bool { return tenants[tenant] }
+	changed := maps.Clone(m.changed)
+	return func(tenant string) bool { return changed[tenant] != nil }
 }
 
 // save reads all tenants first, and returns how many units they have.

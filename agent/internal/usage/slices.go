@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"strings"
 	"time"
 
 	"github.com/scalws/scalws/units"
@@ -30,6 +29,8 @@ func (c Counter) cpuSince(before Counter) float64 {
 	return max(c.CPU-before.CPU, 0).Seconds()
 }
 
+func (c Counter) fallTo(after Counter) uint64 { return c.Bytes - min(after.Bytes, c.Bytes) }
+
 // sliceCounters are the last reading of a slice.
 type sliceCounters struct {
 	At    time.Time          `json:"at"`
@@ -55,6 +56,9 @@ func (m *Meter) read(wanted func(tenant string) bool) (read int) {
 			continue
 		}
 		next := &sliceCounters{At: time.Now(), Slice: slice, Units: counters}
+		if len(changed) > 0 {
+			m.followUps[tenant] = followUp{next.At, next.At.Add(firstFollowUp)}
+		}
 		added := next.since(m.ledger.Slices[tenant], tenant, changed)
 		m.mu.Lock()
 		m.ledger.Slices[tenant], read = next, read+len(next.Units)
@@ -66,20 +70,16 @@ func (m *Meter) read(wanted func(tenant string) bool) (read int) {
 	return read
 }
 
-func (m *Meter) takeChanged(tenant string) (apps []string) {
+func (m *Meter) takeChanged(tenant string) map[string]bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for id := range m.changed {
-		if strings.HasPrefix(id, tenant+"/") {
-			apps = append(apps, id)
-			delete(m.changed, id)
-		}
-	}
-	return apps
+	changed := m.changed[tenant]
+	delete(m.changed, tenant)
+	return changed
 }
 
 // since returns what was used between two readings. The last may be nil.
-func (s *sliceCounters) since(last *sliceCounters, tenant string, changed []string) totals {
+func (s *sliceCounters) since(last *sliceCounters, tenant string, changed map[string]bool) totals {
 	if last == nil || last.Slice.ID != s.Slice.ID {
 		last = &sliceCounters{At: s.At}
 	}
@@ -98,10 +98,20 @@ func (s *sliceCounters) since(last *sliceCounters, tenant string, changed []stri
 			ended = append(ended, appOf(unit))
 		}
 	}
+	// What a unit gave up as it changed, it held until just now. Its file cache may stay in the slice.
+	var freed uint64
+	for unit := range changed {
+		fall := last.Units[unit].fallTo(s.Units[unit])
+		freed += fall
+		added.add(appOf(unit), amount{ByteSeconds: half * float64(fall)})
+	}
+	added.add(tenant, amount{ByteSeconds: half * float64(min(freed, last.Slice.fallTo(s.Slice)))})
 	// A cgroup goes with its unit, and so does its count of the time since the last reading. The slice has
 	// that time, and is read as each unit ends. A short job may end without ever having been seen.
 	if len(ended) == 0 {
-		ended = changed
+		for unit := range changed {
+			ended = append(ended, appOf(unit))
+		}
 	}
 	for _, id := range ended {
 		added.add(id, amount{CPUSeconds: max(s.Unclaimed, 0) / float64(len(ended))})

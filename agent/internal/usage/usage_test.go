@@ -2,6 +2,7 @@ package usage
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"testing"
@@ -163,5 +164,45 @@ func TestPeriodsComeFromThinnedCheckpoints(t *testing.T) {
 		h.store.Delete(record)
 		h.start("a")
 		h.expect(admin.Period{}, map[string]admin.Use{"acme/shop": {WorkerHours: 15}})
+	})
+}
+
+// A host with many units is read once a minute, which is far longer than a boot or a stop.
+func TestMemoryIsFollowedThroughBootsAndStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		for i := range 300 {
+			h.units[fmt.Sprintf("scalws-acme-blog-1@%d.service", i+1)] = Counter{ID: 2}
+		}
+		h.slice.Bytes = 0
+		h.start("a")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer synctest.Wait()
+		defer cancel()
+		go h.Run(ctx)
+		hold := func(gibibytes uint64, changed bool, d time.Duration) {
+			h.reading.Lock()
+			h.slice.Bytes, h.units[shopUnit] = gibibytes*gibibyte, Counter{ID: 3, Bytes: gibibytes * gibibyte}
+			h.reading.Unlock()
+			if changed {
+				h.Changed(shopUnit)
+			}
+			time.Sleep(d)
+		}
+		hold(0, false, 5*time.Second)
+		hold(0, true, time.Second)      // it starts
+		hold(4, false, 100*time.Second) // and has booted
+		hold(1, true, 100*time.Second)  // it is frozen and reclaimed
+		hold(0, true, 100*time.Second)  // it stops
+
+		report, err := h.Report("acme", admin.Period{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, use := range []admin.Use{report.Tenants[0].Use, report.Tenants[0].Apps[0].Use} {
+			if got := use.MemoryGiBHours * 3600; math.Abs(got/500-1) > 0.01 {
+				t.Errorf("%.0f GiB seconds, want 500", got)
+			}
+		}
 	})
 }
