@@ -131,6 +131,8 @@ func (l *Loop) Locate(unit string, state units.State) (cgroup string) {
 // to SIGKILL; a grace above zero allows less.
 func (l *Loop) Stop(unit, cgroup string, stopTimeout, grace time.Duration, done func(error)) {
 	l.endReclaim(unit)
+	// The unit's memory can be gone before systemd says that it is stopping.
+	l.Host.Usage.Changed(unit)
 	stop := func(ctx context.Context, unit string) error {
 		if cgroup != "" {
 			_ = l.Host.Kernel.Thaw(ctx, cgroup) // it fails once the cgroup is gone, and the stop tells of any other fault
