@@ -54,7 +54,7 @@ func TestUsageMatchesTheKernel(t *testing.T) {
 			return usage.Until, usage.Tenants[0], float64(usage.Tenants[0].MeanMemoryBytes) * usage.Until.Sub(usage.Since).Seconds()
 		}
 		began, before, heldBefore := read()
-		stop, byteSeconds := make(chan struct{}), make(chan float64)
+		stop, byteSeconds := make(chan time.Time), make(chan float64)
 		go func() {
 			var sum float64
 			for last, ticks := began, time.Tick(50*time.Millisecond); ; {
@@ -63,8 +63,9 @@ func TestUsageMatchesTheKernel(t *testing.T) {
 				sum, last = sum+bytes*time.Since(last).Seconds(), time.Now()
 				select {
 				case <-ticks:
-				case <-stop:
-					byteSeconds <- sum + bytes*time.Since(last).Seconds()
+				case ended := <-stop:
+					// The report's period ended before its answer came, so this may take some back.
+					byteSeconds <- sum + bytes*ended.Sub(last).Seconds()
 					return
 				}
 			}
@@ -84,7 +85,7 @@ func TestUsageMatchesTheKernel(t *testing.T) {
 		b.WaitFor("every request is counted", func() bool { return usageOf(b, "acme").Requests == uint64(load.Count()) })
 
 		ended, after, heldAfter := read()
-		close(stop)
+		stop <- ended
 		jobNanos, err := strconv.ParseFloat(b.Property("scalws-acme-cron-burn-job.service", "CPUUsageNSec"), 64)
 		b.Must(err)
 		for name, c := range map[string][2]float64{
