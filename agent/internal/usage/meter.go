@@ -177,7 +177,7 @@ func (m *Meter) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-m.wake:
-			read := m.read(m.changedTenants())
+			read := m.read(m.hasChanged)
 			// A unit that ends while no agent runs counts for its app only if the next agent knows of it.
 			m.put()
 			select {
@@ -196,11 +196,10 @@ func (m *Meter) Run(ctx context.Context) {
 
 func nextMinute() time.Time { return time.Now().Truncate(time.Minute).Add(time.Minute) }
 
-func (m *Meter) changedTenants() func(string) bool {
+func (m *Meter) hasChanged(tenant string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	changed := maps.Clone(m.changed)
-	return func(tenant string) bool { return changed[tenant] != nil }
+	return m.changed[tenant] != nil
 }
 
 // save reads all tenants first, and returns how many units they have.
