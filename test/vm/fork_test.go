@@ -10,10 +10,13 @@ import (
 	"testing"
 
 	"github.com/scalws/scalws/agent/admin"
+	"github.com/scalws/scalws/policy"
 	"github.com/scalws/scalws/test/internal/testbed"
 )
 
 const forkConfig = `
+server:
+  optimizer: {interval: 1s}
 tenants:
   acme:
     limits: {memory: 300M, swap: 0}
@@ -38,6 +41,7 @@ func TestForksInTheSandbox(t *testing.T) {
 		checkForkIsConfined(t, b, app)
 		checkOnlyTheTemplatesChildIsMoved(t, b, app, b.WaitReady("beta/blog", 1).Slots[0].PID)
 		checkForksMemory(t, b)
+		checkSleepingTemplate(t, b)
 	})
 }
 
@@ -141,17 +145,44 @@ func checkForksMemory(t *testing.T, b *testbed.Bed) {
 	b.WaitFor("max_memory counts the template's pages", func() bool {
 		return strings.Contains(fmt.Sprint(b.Entries(shop, "applied", "blocked")), "and workers.max_memory is")
 	})
+}
 
+func checkSleepingTemplate(t *testing.T, b *testbed.Bed) {
 	b.EnableSwap()
 	b.WriteConfig(strings.NewReplacer("min: 2", "min: 0", ", swap: 0", "").Replace(forkConfig))
 	b.Ctl("reload")
+	awake := b.WaitForked(shop, 2).Templates[0]
+
+	// What the workers hold goes with them, so it is no reason to give up the template.
+	b.WaitFor("the workers fill the tenant's memory", func() bool {
+		used := *waitWindow(b).Window.MemoryWorkingSet
+		if used < policy.GrowthMemoryLimit {
+			b.Get(shopAddress, fmt.Sprintf("/?allocate=%.0f", (0.9-used)*300))
+			waitWindow(b)
+		}
+		return used >= policy.GrowthMemoryLimit
+	})
 	b.Ctl("scale", shop, "0")
 	asleep := b.WaitApp(shop, "holds next to nothing", func(app admin.App) bool {
-		return len(app.Slots) == 0 && app.Templates[0].State == admin.SlotStandby && float64(*app.Templates[0].MemoryBytes) < 0.1*template
+		if len(app.Templates) != 1 || app.Templates[0].PID != awake.PID {
+			t.Fatalf("the templates are %+v, want the process %d kept", app.Templates, awake.PID)
+		}
+		template := app.Templates[0]
+		return len(app.Slots) == 0 && template.State == admin.SlotStandby && *template.MemoryBytes < *awake.MemoryBytes/10
 	})
 	t.Logf("the sleeping app's template holds %.1f MiB", float64(*asleep.Templates[0].MemoryBytes)/mib)
 	var facts testbed.Facts
-	if b.GetJSON("http://"+shopAddress+"/facts", &facts); facts.Importer != asleep.Templates[0].PID {
-		t.Errorf("%+v answered, want a fork of %d", facts, asleep.Templates[0].PID)
+	if b.GetJSON("http://"+shopAddress+"/facts", &facts); facts.Importer != awake.PID {
+		t.Errorf("%+v answered, want a fork of %d", facts, awake.PID)
 	}
+
+	b.Ctl("scale", shop, "0")
+	b.WaitReady(shop, 0)
+	b.Output("systemd-run", "--unit=neighbour", "--slice=scalws-acme.slice", "--property=MemorySwapMax=0",
+		"python3", "-ISc", "import signal; held = b'x' * (265 << 20); signal.pause()")
+	defer b.Systemctl("stop", "neighbour")
+	t.Log(b.WaitEntry(shop, "standby", "applied").Reason)
+	b.WaitApp(shop, "says why it has no template", func(app admin.App) bool {
+		return len(app.Templates) == 0 && strings.Contains(strings.Join(app.Why, " "), "sleeps without its template")
+	})
 }

@@ -164,7 +164,7 @@ func (a *App) why() []string {
 		why = append(why, a.workers.ExplainStandbys(a.wantedStandbys())...)
 	}
 	if why = append(why, a.explainSleep()...); a.asleep() {
-		return why
+		return append(why, a.templates.ExplainSleep(a.intent.Serving.main().ID)...)
 	}
 	var now *policy.Snapshot
 	if a.window.latest != nil {

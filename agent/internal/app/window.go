@@ -146,7 +146,7 @@ func (a *App) decide(at time.Time, s policy.Snapshot) *policy.Snapshot {
 		a.intent.Target = target
 	}
 	a.workers.WeighStandbys(&s)
-	a.templates.WeighStandbys(&s)
+	a.templates.Weigh(&s, a.workers)
 	if !s.Extra && (!a.rests(before, &s) || at.Sub(w.savedAt).Abs() >= restingSave) {
 		w.savedAt = at
 		a.loop.Save()

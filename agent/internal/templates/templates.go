@@ -127,6 +127,22 @@ func (t *Set) describe(revision string) workers.Template {
 	return now
 }
 
+// Weigh gives up a sleeping app's template when memory is short. It waits until the app's workers have gone,
+// since they may be what fills the memory.
+func (t *Set) Weigh(s *policy.Snapshot, slots *workers.Set) {
+	if t.StandbysDropped() || slots.Count(func(s *workers.Slot) bool { return s.Purpose != slot.Standby }) == 0 {
+		t.WeighStandbys(s)
+	}
+}
+
+// ExplainSleep says why a sleeping revision has no template, if memory is the cause.
+func (t *Set) ExplainSleep(revision string) []string {
+	if _, forks := t.known[revision]; !forks || t.of(revision) != nil {
+		return nil
+	}
+	return t.ExplainStandbys(1)
+}
+
 // CanFork reports whether a revision's template is ready.
 func (t *Set) CanFork(revision string) bool { return !t.known[revision].ReadySince.IsZero() }
 

@@ -38,6 +38,9 @@ func (set *Set) standbysAtOnce(g Group) int {
 
 func isStandby(s *Slot) bool { return s.Purpose == slot.Standby }
 
+// standbyIsTemplate holds because, of the sets with one unit for each revision, only templates stand by.
+func (set *Set) standbyIsTemplate() bool { return set.owner.UnitName != nil }
+
 func (set *Set) admitStandby(s *Slot) bool {
 	b := &set.standbys
 	if err := set.loop.Tenant.Admit(s.Unit, set.workerBytes(s.Revision), capacity.ToStandBy); err != nil {
@@ -73,7 +76,7 @@ func (set *Set) dropStandbys() {
 	if n := set.Count(isStandby); !b.dropped && n > 0 {
 		b.absence = min(max(2*b.absence, absentWindows*l.Optimizer.Interval), maxAbsence)
 		what := fmt.Sprintf("the standbys, %d, are", n)
-		if set.owner.UnitName != nil {
+		if set.standbyIsTemplate() {
 			what = "the sleeping app's template is"
 		}
 		l.Audit("standby", policy.Applied, "", fmt.Sprintf(
@@ -84,12 +87,16 @@ func (set *Set) dropStandbys() {
 
 // ExplainStandbys says why there are fewer than wanted, if memory is the cause.
 func (set *Set) ExplainStandbys(wanted int) []string {
+	none, one := "there are no standbys", "A standby"
+	if set.standbyIsTemplate() {
+		none, one = "the app sleeps without its template", "The template"
+	}
 	switch b := &set.standbys; {
 	case b.dropped:
-		return []string{fmt.Sprintf("The tenant's memory has been too short for growth, so there are no standbys until there has been room for %v; raise limits.memory.",
-			max(b.absence, set.loop.Optimizer.Interval))}
+		return []string{fmt.Sprintf("The tenant's memory has been too short for growth, so %s until there has been room for %v; raise limits.memory.",
+			none, max(b.absence, set.loop.Optimizer.Interval))}
 	case b.refusal != "" && set.Count(isStandby) < wanted:
-		return []string{"A standby waits to start: " + b.refusal + "."}
+		return []string{one + " waits to start: " + b.refusal + "."}
 	}
 	return nil
 }
