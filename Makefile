@@ -81,6 +81,9 @@ fuzz:
 		go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZ_TIME) "$$(dirname "$$file")" || exit; \
 	done
 
+# golangci-lint caches findings by content but with absolute paths, so checkouts that shared
+# a cache would look for nolint comments in each other's files.
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/scalws-ci/lint-cache$(CURDIR)
 lint:
 	@unformatted=$$(gofmt -l $$(grep -rl '^package ' --include='*.go' $(NOT_OURS) .)) && [ -z "$$unformatted" ] || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	go vet -tags vm,soak,bench,mutants ./...
