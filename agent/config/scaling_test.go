@@ -64,8 +64,17 @@ func TestDemandTakesItsHoldAndOneServerNoStandby(t *testing.T) {
 }
 
 func TestANoBreakSpaceIsNamed(t *testing.T) {
-	_, err := parseTexts(strings.Replace(shop, "runtime: ", "runtime:\u00a0", 1))
-	wantFaults(t, err, ":6: …no-break space")
+	// Each ~ stands for a no-break space.
+	for _, c := range []struct{ clean, typed, want string }{
+		{"runtime: ", "runtime:~", ":6: …no-break space"},
+		{"listen: ", "listen:~", ":5: …no-break space"},
+		{"        runtime:", "   ~    runtime:", ":6: …no-break space"},
+		{"        runtime:", "       ~runtime:", ":6: …no-break space"},
+		{"tenants:", "# note:~text\nserver: 'a:~b'\n\n\nserver: a: b\ntenants:", ":5: …check the indentation"},
+	} {
+		_, err := parseTexts(strings.Replace(shop, c.clean, strings.ReplaceAll(c.typed, "~", "\u00a0"), 1))
+		wantFaults(t, err, c.want)
+	}
 }
 
 type picky struct {

@@ -60,7 +60,11 @@ var (
 	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 	bareIPv6      = regexp.MustCompile(`^[^#]*listen: +\[[0-9a-fA-F:]+\]:`)
+	// A no-break space in quotes, in a comment or between words is text, and breaks nothing.
+	noBreakAsSyntax = regexp.MustCompile(`^(?: *|[^#"']*[:,-])\x{a0}`)
 )
+
+const noBreakAdvice = "this line has a no-break space, as text from a web page often does; type it again"
 
 // explainSyntax finds the line in the library's error, and adds the usual causes.
 func explainSyntax(err error, lines []string) (line int, message string) {
@@ -85,8 +89,12 @@ func explainSyntax(err error, lines []string) (line int, message string) {
 			return i + 1, "this line is indented with a tab; use spaces"
 		}
 		if strings.Contains(lines[i], "\u00a0") {
-			return i + 1, "this line has a no-break space, as text from a web page often does; type it again"
+			return i + 1, noBreakAdvice
 		}
+	}
+	// The library reads a no-break space as a letter, and may stumble many lines away from it.
+	if i := slices.IndexFunc(lines, noBreakAsSyntax.MatchString); i >= 0 {
+		return i + 1, noBreakAdvice
 	}
 	return line, message + "; check the indentation, quotes and brackets from here on"
 }
