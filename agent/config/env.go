@@ -114,7 +114,8 @@ func (r Runtime) readEnvFile(path string, text []byte) (env map[string]string, w
 		} else if name != "" && !reserved(name) {
 			env[name] = value
 		}
-		line += strings.Count(rest[:len(rest)-len(after)], "\n")
+		read := rest[:len(rest)-len(after)]
+		line += strings.Count(read, "\n") + strings.Count(read, "\r")
 		rest = after
 	}
 	if faults != nil {
@@ -164,7 +165,7 @@ var (
 // cutAssignment reads one line, or more if a quote spans them. A blank line or
 // a comment gives no name.
 func cutAssignment(text string) (name, value, rest string, err error) {
-	line, rest, _ := strings.Cut(text, "\n")
+	line, rest := cutLine(text)
 	if blankOrComment(line) {
 		return "", "", rest, nil
 	}
@@ -188,7 +189,7 @@ func cutQuoted(name, text string) (value, rest string, _ error) {
 	var out strings.Builder
 	for i, open := 1, text[0]; i < len(text); i++ {
 		if text[i] == open {
-			tail, rest, _ := strings.Cut(text[i+1:], "\n")
+			tail, rest := cutLine(text[i+1:])
 			if !blankOrComment(tail) {
 				return "", rest, fmt.Errorf("%s has text after its closing quote; put the whole value in one pair of quotes", name)
 			}
@@ -208,6 +209,14 @@ func cutQuoted(name, text string) (value, rest string, _ error) {
 		}
 	}
 	return "", "", fmt.Errorf("the quote that opens the value of %s is never closed; close it", name)
+}
+
+// cutLine also ends a line at a carriage return alone, which would otherwise hide every later variable.
+func cutLine(text string) (line, rest string) {
+	if i := strings.IndexAny(text, "\r\n"); i >= 0 {
+		return text[:i], text[i+1:]
+	}
+	return text, ""
 }
 
 func blankOrComment(line string) bool {

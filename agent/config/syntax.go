@@ -20,8 +20,9 @@ const byteOrderMark = "\ufeff"
 // It adds the file's keys and list items to entries.
 func readYAML(file, text string, entries *int, faults *Faults) *yaml.Node {
 	text = strings.TrimPrefix(text, byteOrderMark)
+	lines := lineBreaks.Replace(text)
 	number := 0
-	for line := range strings.SplitSeq(text, "\n") {
+	for line := range strings.SplitSeq(lines, "\n") {
 		if number++; notText(line) {
 			faults.add(place{file, number}, "this line is not plain text; remove control characters and save the file as UTF-8")
 			return nil
@@ -37,7 +38,7 @@ func readYAML(file, text string, entries *int, faults *Faults) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			line, message := explainSyntax(err, strings.Split(text, "\n"))
+			line, message := explainSyntax(err, strings.Split(lines, "\n"))
 			faults.add(place{file, line}, "not valid YAML: %s", message)
 			return nil
 		case document.Content[0].ShortTag() == "!!null":

@@ -73,6 +73,18 @@ func TestEnvFile(t *testing.T) {
 	wantFaults(t, err, ".env:3: expected", ".env:4: B has text after", ".env:5: bad name", ".env:6: …never closed")
 }
 
+func TestACarriageReturnAloneEndsALine(t *testing.T) {
+	env, err := ParseEnvFile(".env", []byte("# c\rA=1\r\rB='x\ry' # c\rC=3\r"))
+	equal(t, err, nil)
+	equal(t, env, map[string]string{"A": "1", "B": "x\ry", "C": "3"})
+
+	_, err = ParseEnvFile(".env", []byte("A=1\r\rhunter2\r"))
+	wantFaults(t, err, ".env:3: expected")
+
+	_, err = parseTexts(strings.NewReplacer("\n", "\r", "        runtime", "\truntime").Replace(shop))
+	wantFaults(t, err, ":6: …tab")
+}
+
 func TestMatchID(t *testing.T) {
 	for name, want := range map[string]string{"a/shop": "a/shop", "blog": "b/blog", "shop": "", "a": "", "a/blog": ""} {
 		got, err := MatchID([]string{"a/shop", "b/shop", "b/blog"}, name)

@@ -41,7 +41,7 @@ func expectMove(t *testing.T, tree files, want string, notes ...string) {
 }
 
 func TestProcfile(t *testing.T) {
-	expectMove(t, files{"server.js": "", "Procfile": "\ufeff# ours\r\nweb: node server.js\r\n\r\nRelease: npm run migrate && npm run seed\r\nMail_Worker:node mail.js\r\nnonsense\r\nweb: x\r\n"},
+	expectMove(t, files{"server.js": "", "Procfile": "\ufeff# ours\r\nweb: node server.js\r\n\r\nRelease: npm run migrate && npm run seed\rMail_Worker:node mail.js\r\nnonsense\r\nweb: x\r\n"},
 		`"127.0.0.1:8080" node ["node" "server.js"] [] min 1; before ["sh" "-c" "npm run migrate && npm run seed"]; mail-worker ["node" "mail.js"] min 1 30s 0; map[NODE_ENV:production]`,
 		"Procfile:6 is left out", "Procfile:7 is left out", "is called mail-worker")
 	expectMove(t, files{"Procfile": "web: gunicorn portal.wsgi -b 0.0.0.0:$PORT --workers=3 --threads 4\nworker: celery -A portal worker\n"},

@@ -10,7 +10,8 @@ var procfileLine = regexp.MustCompile(`^([\w-]+)\s*:\s*(\S.*)$`)
 func (p *Project) procfile() {
 	var web []string
 	seen, number := map[string]bool{}, 0
-	for text := range strings.Lines(strings.TrimPrefix(string(p.read("Procfile")), "\ufeff")) {
+	file := strings.TrimPrefix(string(p.read("Procfile")), "\ufeff")
+	for text := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(file)) {
 		number, text = number+1, strings.TrimSpace(text)
 		m := procfileLine.FindStringSubmatch(text)
 		switch {
