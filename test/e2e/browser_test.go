@@ -30,7 +30,8 @@ func openBrowser(t *testing.T, b *testbed.Bed) *browser {
 	b.Must(err)
 	answers, theirOut, err := os.Pipe()
 	b.Must(err)
-	cmd := b.Command("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
+	// The browser has to outlast a wait that fails, to show what was on the page.
+	cmd := b.CommandFor(2*b.Patience, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
 		"--remote-debugging-pipe", "--user-data-dir="+b.Path("chromium"), "about:blank")
 	cmd.ExtraFiles = []*os.File{theirIn, theirOut}
 	b.Must(cmd.Start())

@@ -14,7 +14,7 @@ import (
 func TestTheOverviewPutsTroubleFirst(t *testing.T) {
 	testbed.Need(t, testbed.Program("chromium", "chromium"))
 	testbed.Run(t, func(b *testbed.Bed) {
-		b.Patience *= 4 // which is also how long the browser lives
+		b.Patience *= 4 // a browser is slow on crowded cores
 		apps := `stuck: {listen: 127.0.0.1:8081, runtime: ` + nodeRuntime + `, workers: {max: 1, max_concurrency: 1}}
 wrong: {listen: 127.0.0.1:8082, runtime: ` + nodeRuntime + `}
 zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: "{{app}}", command: [sh, -c, "echo no database; exit 3"]}}
@@ -70,7 +70,7 @@ zombie: {listen: 127.0.0.1:8083, runtime: {type: exec, directory: "{{app}}", com
 func TestAnAppsChartsOutlastTheAgent(t *testing.T) {
 	testbed.Need(t, testbed.Program("chromium", "chromium"))
 	testbed.Run(t, func(b *testbed.Bed) {
-		b.Patience *= 4 // which is also how long the browser lives
+		b.Patience *= 4 // a browser is slow on crowded cores
 		const reason = "<b id=bold>busy</b> &amp; <img src=/picture>"
 		installPolicy(b, "markup", "def evaluate(s, params):\n    return scale_out(1, '"+reason+"')\n")
 		agent := b.Serve(strings.Replace(shopConfig(nodeRuntime, "{max: 2, autoscale: auto, scaling: {type: markup}}"), "interval: 1s", "interval: 500ms", 1))
@@ -88,7 +88,10 @@ func TestAnAppsChartsOutlastTheAgent(t *testing.T) {
 			b.Ctl("resume", "shop")
 		}
 		agent.Stop()
+		stopped := time.Now()
 		page.wait(`refresh() && offline.innerText.includes("unreachable")`)
+		// A restart that takes a small part of a window leaves no gap to draw.
+		b.WaitFor("two windows have been missed", func() bool { return time.Since(stopped) > time.Second })
 		b.StartAgent()
 		page.resize(1100, 1000)
 		page.call("Page.reload", "{}", nil)

@@ -34,7 +34,12 @@ func (b *Bed) command(ctx context.Context, name string, args ...string) *exec.Cm
 
 // Command is for a program that runs on. It is killed after Patience, or with the test.
 func (b *Bed) Command(name string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(b.t.Context(), b.Patience)
+	return b.CommandFor(b.Patience, name, args...)
+}
+
+// CommandFor is Command with another limit than Patience.
+func (b *Bed) CommandFor(limit time.Duration, name string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(b.t.Context(), limit)
 	b.t.Cleanup(cancel)
 	return b.command(ctx, name, args...)
 }
