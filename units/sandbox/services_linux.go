@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,6 +19,9 @@ const (
 	runtimeDir  = "/run/user/0"
 	busAddress  = "unix:path=" + runtimeDir + "/bus"
 	managerHome = "/run/sandbox"
+
+	outputSocket  = "/run/systemd/journal/stdout"
+	outputBacklog = 4096
 
 	startTimeout = time.Minute
 	pollInterval = 10 * time.Millisecond
@@ -34,13 +39,41 @@ func startServices() error {
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
 
-	journald := exec.Command(found.journald)
+	output, err := listenForOutput()
+	if err != nil {
+		return fmt.Errorf("listen on %s: %w", outputSocket, err)
+	}
+	defer output.Close()
+	// Only a shell knows its PID before it becomes journald.
+	journald := exec.Command("/bin/sh", "-c", `LISTEN_FDS=1 LISTEN_PID=$$ exec "$0"`, found.journald)
+	journald.ExtraFiles = []*os.File{output}
 	// Its own network namespace keeps it from the kernel's audit socket.
 	journald.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	if err := startService(ctx, journald, journaldListens); err != nil {
+	if err := startService(ctx, "systemd-journald", journald, journaldListens); err != nil {
 		return err
 	}
-	return startService(ctx, exec.Command(found.manager, "--user", "--unit=sandbox.target"), managerAnswers)
+	return startService(ctx, "systemd", exec.Command(found.manager, "--user", "--unit=sandbox.target"), managerAnswers)
+}
+
+// listenForOutput does the work of systemd-journald.socket. Left alone, journald asks for credentials
+// only after it has accepted a connection, and lines that are written in between belong to no unit.
+func listenForOutput() (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(outputSocket), 0o755); err != nil {
+		return nil, err
+	}
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(
+		syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_PASSCRED, 1),
+		syscall.Bind(fd, &syscall.SockaddrUnix{Name: outputSocket}),
+		os.Chmod(outputSocket, 0o666),
+		syscall.Listen(fd, outputBacklog),
+	); err != nil {
+		return nil, errors.Join(err, syscall.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), outputSocket), nil
 }
 
 func writeSettings(found programs) error {
@@ -67,8 +100,7 @@ func writeSettings(found programs) error {
 	return os.Chmod(runtimeDir, 0o700)
 }
 
-func startService(ctx context.Context, service *exec.Cmd, ready func(context.Context) bool) error {
-	name := filepath.Base(service.Path)
+func startService(ctx context.Context, name string, service *exec.Cmd, ready func(context.Context) bool) error {
 	log, err := os.Create(filepath.Join(managerHome, name+".log"))
 	if err != nil {
 		return err
