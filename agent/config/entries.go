@@ -52,8 +52,9 @@ type entryCounter struct {
 	commentColumn int
 }
 
+// newEntryCounter takes text whose lineBreaks have been replaced.
 func newEntryCounter(text string) *entryCounter {
-	return &entryCounter{text: lineBreaks.Replace(strings.TrimLeft(text, byteOrderMark)), indents: []int{-1}, keyColumn: -1}
+	return &entryCounter{text: strings.TrimLeft(text, byteOrderMark), indents: []int{-1}, keyColumn: -1}
 }
 
 func (c *entryCounter) line() int    { return 1 + strings.Count(c.text[:c.at], "\n") }

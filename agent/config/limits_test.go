@@ -35,12 +35,13 @@ func FuzzEntriesBoundTheLibrarysTree(f *testing.F) {
 		return n
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		c := newEntryCounter(text)
+		unixText := lineBreaks.Replace(text)
+		c := newEntryCounter(unixText)
 		for c.at < len(c.text) {
 			c.step()
 		}
 		var document yaml.Node
-		if notText(strings.ReplaceAll(text, "\n", "")) || yaml.Unmarshal([]byte(text), &document) != nil {
+		if notText(strings.ReplaceAll(unixText, "\n", "")) || yaml.Unmarshal([]byte(text), &document) != nil {
 			return
 		}
 		if nodes := size(&document); nodes > 2*c.entries+2 {

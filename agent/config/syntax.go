@@ -20,15 +20,15 @@ const byteOrderMark = "\ufeff"
 // It adds the file's keys and list items to entries.
 func readYAML(file, text string, entries *int, faults *Faults) *yaml.Node {
 	text = strings.TrimPrefix(text, byteOrderMark)
-	lines := lineBreaks.Replace(text)
+	unixText := lineBreaks.Replace(text)
 	number := 0
-	for line := range strings.SplitSeq(lines, "\n") {
+	for line := range strings.SplitSeq(unixText, "\n") {
 		if number++; notText(line) {
 			faults.add(place{file, number}, "this line is not plain text; remove control characters and save the file as UTF-8")
 			return nil
 		}
 	}
-	if !checkEntries(file, text, entries, faults) {
+	if !checkEntries(file, unixText, entries, faults) {
 		return nil
 	}
 	var root *yaml.Node
@@ -38,7 +38,7 @@ func readYAML(file, text string, entries *int, faults *Faults) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			line, message := explainSyntax(err, strings.Split(lines, "\n"))
+			line, message := explainSyntax(err, strings.Split(unixText, "\n"))
 			faults.add(place{file, line}, "not valid YAML: %s", message)
 			return nil
 		case document.Content[0].ShortTag() == "!!null":
@@ -53,7 +53,7 @@ func readYAML(file, text string, entries *int, faults *Faults) *yaml.Node {
 
 func notText(line string) bool {
 	return !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool {
-		return unicode.IsControl(r) && r != '\t' && r != '\r'
+		return unicode.IsControl(r) && r != '\t'
 	})
 }
 
