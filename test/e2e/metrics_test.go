@@ -5,7 +5,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/scalws/scalws/agent/admin"
@@ -41,20 +43,25 @@ func TestMetrics(t *testing.T) {
 				_, text = send(http.MethodGet, address, "/metrics", "")
 				for _, line := range lines {
 					if !strings.Contains(text, "\nscalws_"+line+"\n") {
-						return fmt.Errorf("no line scalws_%s in:\n%s", line, text)
+						name := line[:strings.IndexAny(line, "{ ")]
+						return fmt.Errorf("no line scalws_%s among %q", line, regexp.MustCompile("(?m)^scalws_"+name+".*").FindAllString(text, -1))
 					}
 				}
 				return nil
 			})
 			return text
 		}
-		b.Serve(config(first, apps))
+		agent := b.Serve(config(first, apps))
 		b.WaitReady(shop, 1)
+		b.Get(shopAddress, "/")
 
-		for range 20 {
+		// An agent that is held up finds the old proxy gone, and these requests only in its unread reports.
+		agent.Signal(syscall.SIGSTOP)
+		for range 19 {
 			b.Get(shopAddress, "/")
 		}
 		b.Systemctl("restart", shopProxyService)
+		agent.Signal(syscall.SIGCONT)
 		for range 3 {
 			send(http.MethodGet, shopAddress, "/?status=500", "")
 		}

@@ -181,7 +181,8 @@ func (c *connection) write(done <-chan struct{}) {
 		}
 		_ = c.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
 		if encoder.Encode(order) != nil {
-			_ = c.socket.Close()
+			// Close would discard what is unread, which may be the final report of a proxy that has just exited.
+			_ = c.socket.CloseRead()
 			return
 		}
 	}
