@@ -15,6 +15,8 @@ const (
 	recentTime, mostRecent = 5 * time.Minute, 8
 	// A figure is worth a sentence once it is so many times the usual one, or so large a share of the whole.
 	unusual, largeShare = 1.5, 0.2
+	// A shorter delay explains nothing by itself, however large a share of a quick request it is.
+	noticeableMs = 5
 )
 
 // A Past says what happened to an app at one moment. It goes by what was recorded, since the settings may have changed.
@@ -147,11 +149,11 @@ func (p *Past) explainWork(s *policy.Snapshot) (short bool) {
 	if s.Ready < s.Target {
 		p.say("%d of the workers that it wanted had yet to become ready.", s.Target-s.Ready)
 	}
-	if wait := coreWaitMs(s); wait > largeShare*s.ServiceMs && s.CPUUsed != nil && s.CPUAvailable != nil {
+	if wait := coreWaitMs(s); wait > largeShare*s.ServiceMs && (short || wait > noticeableMs) && s.CPUUsed != nil && s.CPUAvailable != nil {
 		p.say("CPU was short: a request waited %s of its %s ms in a worker for a core. The app used %s of the %s cores that it could have.",
 			figure(wait), figure(s.ServiceMs), figure(*s.CPUUsed), figure(*s.CPUAvailable))
 	}
-	if usual := p.usual(ownMs); usual > 0 && ownMs(s) > max(unusual*usual, usual+5) {
+	if usual := p.usual(ownMs); usual > 0 && ownMs(s) > max(unusual*usual, usual+noticeableMs) {
 		p.say("The app itself was slower: a request took %s ms in a worker, against the usual %s ms. Look at what it waits for, such as its database.", figure(ownMs(s)), figure(usual))
 	}
 	if used := cmp.Or(s.MemoryWorkingSet, s.MemoryPressure); used != nil && *used >= policy.GrowthMemoryLimit {
