@@ -75,13 +75,15 @@ func TestDemandSitsOutAStall(t *testing.T) {
 				b.WaitReady(shop, 3)
 				load := b.StartLoad(arrivals(20))
 				load.WaitMore(60)
+				// In the load's first second, too little is known of the app to tell a hiccup of the host from its usual speed.
+				earlier := len(b.Entries(shop, "applied"))
 				b.WriteFile("app/STALL_UNTIL", fmt.Sprint(time.Now().Add(time.Second).UnixMilli()))
 				load.WaitMore(50)
 				if !slices.ContainsFunc(load.Check().All, func(e testbed.Exchange) bool { return e.End.Sub(e.Start) > 700*time.Millisecond }) {
 					t.Error("no request was stalled")
 				}
 				// Over 20 requests were in flight, which taken at their word would need the maximum.
-				applied := b.Entries(shop, "applied")
+				applied := b.Entries(shop, "applied")[earlier:]
 				if slices.ContainsFunc(applied, func(e admin.Entry) bool { return e.New > 8 }) {
 					t.Errorf("the stall led to %q", changes(applied))
 				}
