@@ -81,15 +81,21 @@ func TestAnEventLoopIsSizedByItsCPU(t *testing.T) {
 type backend struct {
 	serial atomic.Bool
 	ms     atomic.Int64
-	turn   sync.Mutex
+
+	mu sync.Mutex
+	// freeAt is when the last call in line ends. A schedule keeps the rate steady on a host that wakes timers late.
+	freeAt time.Time
 }
 
 func (be *backend) ServeHTTP(http.ResponseWriter, *http.Request) {
+	wait := time.Duration(be.ms.Load()) * time.Millisecond
 	if be.serial.Load() {
-		be.turn.Lock()
-		defer be.turn.Unlock()
+		be.mu.Lock()
+		wait += max(time.Until(be.freeAt), 0)
+		be.freeAt = time.Now().Add(wait)
+		be.mu.Unlock()
 	}
-	<-time.After(time.Duration(be.ms.Load()) * time.Millisecond)
+	<-time.After(wait)
 }
 
 func startBackend(t *testing.T, b *testbed.Bed, serial bool) (*backend, testbed.Traffic) {
@@ -110,9 +116,10 @@ func TestGrowthBehindASerialBackendIsGivenBack(t *testing.T) {
 				_, traffic := startBackend(t, b, true)
 				b.Serve(shopConfig(nodeRuntime, `{autoscale: auto, max: 6, scaling: {type: demand}, `+workers+`}`))
 				b.WaitReady(shop, 1)
-				for range 5 {
-					b.Get(shopAddress, "/?"+traffic.Query)
-				}
+				// The growth is judged against this service time, which is taken for long enough to outweigh a hiccup.
+				light := b.StartLoad(testbed.Traffic{Address: shopAddress, Clients: 1, Pause: 130 * time.Millisecond, Query: traffic.Query})
+				light.WaitMore(18)
+				light.Check()
 				load := b.StartLoad(traffic)
 				advisory := b.WaitEntry(shop, "bottleneck", "advisory")
 				if t.Log(advisory.Reason); advisory.Old > 2 || !strings.Contains(advisory.Reason, "backend") {
